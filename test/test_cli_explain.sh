@@ -1,5 +1,5 @@
 #!/bin/sh
-# explain and chat.
+# explain.
 # shellcheck disable=SC2046 # flags_of gives several words
 . test/cli/common.sh
 ouro=$fixtures/ouro
@@ -73,38 +73,6 @@ page_keeps_text_as_text() {
     has "$out" 'Guidance changed'
 }
 
-tokens_read() {
-    sed -n 's/.*; read \([0-9]*\) tokens.*/\1/p' "$err" | sed -n "$1p"
-}
-
-chat_reuses_its_cache_until_reset() {
-    long='The ferry left at dawn, and nobody on the pier waved. She has 12 apples and gives 5.'
-    printf '%s\r\n\nAgain\n/reset\nAgain\n/exit\nUnread\n' "$long" >"$work/turns"
-    set -- --max-tokens 4 --thinking off --temperature 0 --end-tokens ignore --system 'Be brief.'
-    ends 0 chat $ouro "$@" <"$work/turns"
-    same "$(grep -c guidance "$err")" 3
-    first=$(tokens_read 1) second=$(tokens_read 2) last=$(tail -n 1 "$out")
-    ends 0 run $ouro "$long" "$@"
-    same "$first" "$(tokens_read 1)"
-    [ "$second" -lt $((first / 2)) ]
-    echo Again | ends 0 chat $ouro "$@"
-    same "$(tail -n 1 "$out")" "$last"
-}
-
-chat_sets_reasoning_apart() {
-    echo Hi | ends 0 chat $ouro --max-tokens 6 --temperature 0
-    same "$(sed -n 1p "$out")" '[reasoning]'
-    has "$out" '[end of reasoning]'
-}
-
-chat_outlives_a_message_that_does_not_fit() {
-    { tr -d '\n' <$ouro/config.json && printf '\nHi\n'; } >"$work/turns"
-    ends 1 chat $ouro --context 100 --max-tokens 2 <"$work/turns"
-    has "$err" '/reset starts again'
-    has "$err" 'wrote '
-    refused 1 'no chat format' chat $fixtures/parcae </dev/null
-}
-
 check numbers_match_the_publishers_logits ouro
 check numbers_match_the_publishers_logits huginn
 check numbers_match_the_publishers_logits qwen3
@@ -113,6 +81,3 @@ check reply_is_that_of_run --guidance hidden --omega 2
 check nothing_changes_at_omega_0
 check marks_need_no_colour
 check page_keeps_text_as_text
-check chat_reuses_its_cache_until_reset
-check chat_sets_reasoning_apart
-check chat_outlives_a_message_that_does_not_fit

@@ -69,32 +69,73 @@ static bool answer(conversation *chat) {
     return !failed;
 }
 
-/* Reads a message; a backslash at the end of a line continues it. False at the end of input. */
-static bool read_message(text_buffer *message, bool interactive) {
+typedef enum { INPUT_MESSAGE, INPUT_CUT, INPUT_INTERRUPTED, INPUT_ENDED } input_outcome;
+
+/* A message goes on past a backslash at the end of a line, and to the end of a paste. */
+static input_outcome read_lines(text_buffer *message, bool interactive) {
+    bool cut = false;
     for (message->size = 0;;) {
+        const size_t start = message->size;
+        if (!read_line(message)) {
+            if (interrupted())
+                return INPUT_INTERRUPTED;
+            if (message->size == 0)
+                return INPUT_ENDED;
+            if (message->size == start) /* the line feed joined it to nothing */
+                message->data[--message->size] = '\0';
+            break;
+        }
+        cut |= interactive && message->size - start >= TERMINAL_LINE_BYTES;
+        if (interactive && more_is_typed()) {
+            if (message->size > 0)
+                text_append(message, "\n", 1);
+        } else if (message->size > start && message->data[message->size - 1] == '\\') {
+            message->data[message->size - 1] = '\n';
+            if (interactive)
+                fputs(". ", stderr);
+        } else {
+            break;
+        }
+    }
+    return cut ? INPUT_CUT : INPUT_MESSAGE;
+}
+
+/* Asks until there is a message. False at the end of input. */
+static bool read_message(text_buffer *message, bool interactive) {
+    for (;;) {
         forget_interrupt();
         clearerr(stdout); /* Ctrl-C may have cut a write short */
         if (interactive)
-            fputs(message->size ? ". " : "\n> ", stderr);
-        const size_t start = message->size;
-        if (!read_line(message)) {
-            if (!interactive || !interrupted())
-                return message->size > 0 && !interrupted();
+            fputs("\n> ", stderr);
+        const input_outcome outcome = read_lines(message, interactive);
+        if (outcome == INPUT_ENDED || (outcome == INPUT_INTERRUPTED && !interactive))
+            return false;
+        if (outcome == INPUT_INTERRUPTED)
             fputs("\n/exit or Ctrl-D leaves.\n", stderr);
-            message->size = 0;
-        } else if (message->size > start && message->data[message->size - 1] == '\\') {
-            message->data[message->size - 1] = '\n';
-        } else if (message->size > 0) {
+        else if (outcome == INPUT_CUT)
+            fprintf(stderr,
+                    "loopcd: not sent, since a terminal may cut a line at %d bytes; break it up, "
+                    "or use 'loopcd run --file'\n",
+                    TERMINAL_LINE_BYTES);
+        else if (message->size > 0)
             return true;
-        }
     }
+}
+
+/* Renders a message, since only the library knows why there is no format. */
+static void require_chat_format(const loopcd_model *model) {
+    char error[LOOPCD_ERROR_MAX];
+    token_list tokens = {0};
+    if (encode_chat(model, NULL, (const char *[]){"user"}, &(text_buffer){.data = ""}, 1, 0,
+                    &tokens, error) != LOOPCD_OK)
+        fail("%s; 'loopcd run' continues a text", error);
+    free(tokens.ids);
 }
 
 static int chat_main(const arguments *given) {
     loopcd_options *options = given_options(given, NULL);
     loopcd_model *model = open_model(given->operands[0], options);
-    if (!fact_is(model, NULL, "chat", "on"))
-        fail("%s has no chat format; 'loopcd run' continues a text", given->operands[0]);
+    require_chat_format(model);
     conversation chat = {model, options, .session = new_session(model, NULL)};
     const bool interactive = is_terminal(stdin);
     if (interactive)

@@ -8,6 +8,9 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
+/* Longer than the gaps within a paste, and shorter than those between keys. */
+enum { PASTE_GAP_MILLISECONDS = 20 };
+
 static atomic_bool interrupt_flag;
 
 static bool read_stream_line(text_buffer *line) {
@@ -104,6 +107,19 @@ bool read_line(text_buffer *line) {
     return wide[0] != 0x1A; /* Ctrl-Z ends the input */
 }
 
+bool more_is_typed(void) {
+    INPUT_RECORD events[64];
+    DWORD n = 0;
+    Sleep(PASTE_GAP_MILLISECONDS);
+    if (!PeekConsoleInputW(handle_of(stdin), events, COUNT(events), &n))
+        return false;
+    for (const INPUT_RECORD *event = events; event < events + n; event++)
+        if (event->EventType == KEY_EVENT && event->Event.KeyEvent.bKeyDown &&
+            event->Event.KeyEvent.uChar.UnicodeChar)
+            return true;
+    return false;
+}
+
 static BOOL WINAPI on_interrupt(DWORD event) {
     interrupt_flag = true;
     return event == CTRL_C_EVENT;
@@ -115,11 +131,15 @@ void catch_interrupts(void) {
 
 #else
 
+#include <poll.h>
+#include <termios.h>
 #include <unistd.h>
 
 void platform_start(int *argc, char ***argv) {
     (void)argc;
     (void)argv;
+    if (is_terminal(stdin))
+        setvbuf(stdin, NULL, _IONBF, 0); /* more_is_typed cannot see into a buffer */
 }
 
 FILE *open_file(const char *utf8_path, const char *mode) {
@@ -136,6 +156,24 @@ bool is_terminal(FILE *stream) {
 
 bool read_line(text_buffer *line) {
     return read_stream_line(line);
+}
+
+bool more_is_typed(void) {
+    struct pollfd input = {.fd = STDIN_FILENO, .events = POLLIN};
+    if (poll(&input, 1, PASTE_GAP_MILLISECONDS) > 0)
+        return true;
+    /* A paste's last line may have no ending, and then shows only with line editing off. */
+    struct termios editing;
+    if (tcgetattr(STDIN_FILENO, &editing) != 0)
+        return false;
+    struct termios direct = editing;
+    direct.c_lflag &= ~(tcflag_t)ICANON;
+    direct.c_cc[VMIN] = 1;
+    direct.c_cc[VTIME] = 0;
+    tcsetattr(STDIN_FILENO, TCSANOW, &direct);
+    const bool waiting = poll(&input, 1, 0) > 0;
+    tcsetattr(STDIN_FILENO, TCSANOW, &editing);
+    return waiting;
 }
 
 static void on_interrupt(int number) {

@@ -16,6 +16,12 @@ bool wants_colour(FILE *stream);
 /* Appends a line of standard input without its ending. False at the end of input, or on Ctrl-C. */
 bool read_line(text_buffer *line);
 
+/* Whether the terminal already holds input beyond the line just read, as it does in a paste. */
+bool more_is_typed(void);
+
+/* A terminal may silently drop what follows this many bytes of a line. */
+enum { TERMINAL_LINE_BYTES = 4095 };
+
 /* From now on Ctrl-C only sets a flag. */
 void catch_interrupts(void);
 bool interrupted(void);
