@@ -99,7 +99,6 @@ wrong_calls_end_with_2() {
     refused 2 usage:
     refused 2 "'walk'" walk $ouro
     refused 2 'usage: loopcd run' run
-    refused 2 --omga run $ouro Hi --omga 1
     refused 2 'needs a value' run $ouro Hi --omega
     refused 2 'takes no value' run $ouro Hi --raw=no
     refused 2 sideways run no-such-model Hi --guidance sideways
@@ -112,6 +111,31 @@ wrong_calls_end_with_2() {
     refused 2 empty run $ouro '' --raw
     ends 0 run $ouro '-5 + 3' --max-tokens 1
     ends 0 run $ouro --max-tokens 1 -- --omega
+}
+
+misspellings_get_a_suggestion() {
+    refused 2 "did you mean 'chat'?" chta $ouro
+    refused 2 '--omga; did you mean --omega?' run $ouro Hi --omga=1
+    refused 2 'did you mean --max-tokens?' run $ouro Hi --max_tokens 1
+    refused 2 'did you mean --max-tokens?' run $ouro Hi -max-tokens 1
+    refused 2 'did you mean --temperature?' run $ouro Hi --temp 1
+    refused 2 'did you mean --samples?' run $ouro Hi --sample 2
+    refused 2 '-m; usage: loopcd run MODEL [PROMPT]' run -m $ouro
+}
+
+flag_is_not_taken_as_a_value() {
+    refused 2 '--thinking needs a value (on|off)' run $ouro Hi --thinking --max-tokens 2
+    refused 2 '--system needs a value' run $ouro Hi --system --json
+    ends 0 run $ouro Hi --max-tokens 1 --stop=--json --stop --- --stop --other --omega -1
+}
+
+missing_model_gets_advice() {
+    refused 1 download.sh run owner/name Hi
+    refused 1 download.sh info owner/name
+    refused 1 download.sh tokenize owner/name Hi
+    refused 1 'no config.json' run $fixtures Hi
+    lacks "$err" download.sh
+    refused 2 "after the model, 'Why?'" run 'Why?'
 }
 
 failures_end_with_1() {
@@ -183,6 +207,9 @@ check stop_reasons
 check closing_line_goes_to_standard_error
 check runs_on_ids_without_a_tokenizer
 check wrong_calls_end_with_2
+check misspellings_get_a_suggestion
+check flag_is_not_taken_as_a_value
+check missing_model_gets_advice
 check failures_end_with_1
 check help_and_manual_come_from_the_table
 check bench_counts_what_it_times

@@ -1,6 +1,7 @@
 #include "arguments.h"
 
 #include "progress.h"
+#include "suggestion.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -26,6 +27,12 @@ static const char *option_field(const char *typed, size_t size, const char *fiel
     return NULL;
 }
 
+/* An option's choices, or else its type. */
+static const char *option_values(const char *name) {
+    const char *type = option_field(name, strlen(name), "type");
+    return strcmp(type, "choice") ? type : option_field(name, strlen(name), "values");
+}
+
 /* A prompt may begin with a dash, as "-5 + 3" and "- a list" do. */
 static bool looks_like_flag(const char *word) {
     const size_t dashes = strspn(word, "-");
@@ -33,24 +40,46 @@ static bool looks_like_flag(const char *word) {
            word[strcspn(word, "= \n")] != ' ' && word[strcspn(word, "= \n")] != '\n';
 }
 
+static _Noreturn void refuse_flag(const command *command, const char *word) {
+    const char *typed = word + strspn(word, "-"), *name = NULL;
+    const int size = (int)strcspn(word, "=");
+    suggestion meant = {.typed = typed, .size = strcspn(typed, "=")};
+    for (const flag *own = command->flags; own->name; own++)
+        consider_name(&meant, own->name);
+    for (size_t i = 0; (name = loopcd_option_info(i, "name")); i++)
+        consider_name(&meant, name);
+    if (meant.name)
+        wrong_call("%s has no flag %.*s; did you mean --%s?", command->name, size, word,
+                   meant.name);
+    wrong_call("%s has no flag %.*s; usage: loopcd %s %s (--help lists the flags)", command->name,
+               size, word, command->name, command->operands);
+}
+
+/* The flag or option that a word such as --name or --name=value names, or NULL. */
+static const char *flag_name(const command *command, const char *word) {
+    if (strncmp(word, "--", 2) != 0)
+        return NULL;
+    const size_t size = strcspn(word + 2, "=");
+    const flag *own = find_flag(command, word + 2, size);
+    return own ? own->name : option_field(word + 2, size, "name");
+}
+
 /* Reads the flag at words[0], and returns how many words it took. */
 static int parse_flag(const command *command, char **words, argument *out) {
-    const char *typed = words[0] + (words[0][1] == '-' ? 2 : 0);
-    const size_t size = strcspn(typed, "=");
-    const flag *own = find_flag(command, typed, size);
-    *out = (argument){own ? own->name : option_field(typed, size, "name"), "", !own};
-    if (!out->name)
-        wrong_call("%s has no flag %.*s; see 'loopcd %s --help'", command->name,
-                   (int)strcspn(words[0], "="), words[0], command->name);
-    if (own && !own->value) {
-        if (typed[size])
-            wrong_call("--%s takes no value", out->name);
+    const char *name = flag_name(command, words[0]), *equals = strchr(words[0], '=');
+    if (!name)
+        refuse_flag(command, words[0]);
+    const flag *own = find_flag(command, name, strlen(name));
+    *out = (argument){name, equals ? equals + 1 : "", !own};
+    const bool is_switch = own && !own->value;
+    if (is_switch && equals)
+        wrong_call("--%s takes no value", name);
+    if (is_switch || equals)
         return 1;
-    }
-    out->value = typed[size] ? typed + size + 1 : words[1];
-    if (!out->value)
-        wrong_call("--%s needs a value", out->name);
-    return typed[size] ? 1 : 2;
+    if (!words[1] || flag_name(command, words[1]))
+        wrong_call("--%s needs a value (%s)", name, own ? own->value : option_values(name));
+    out->value = words[1];
+    return 2;
 }
 
 arguments parse_arguments(const command *command, int argc, char **argv) {

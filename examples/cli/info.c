@@ -97,7 +97,8 @@ static int info_main(const arguments *given) {
     /* The model gets only its own options, so that the baselines inherit no others. */
     loopcd_options *own = given_options(given, "model"), *options = given_options(given, NULL);
     loopcd_model *model = NULL;
-    require(loopcd_model_inspect(given->operands[0], own, &model, error), error);
+    const char *path = given->operands[0];
+    require_opened(path, loopcd_model_inspect(path, own, &model, error), error);
     const costs costs = work_out_costs(given, model);
     const char **option_names = readable_options();
     if (flag_value(given, "json"))

@@ -114,9 +114,11 @@ prompt read_prompt(const arguments *given) {
     const char *typed = given->operands[1], *file = flag_value(given, "file"),
                *ids = flag_value(given, "tokens");
     const int n_sources = !!typed + !!file + !!ids;
-    if (n_sources != 1)
-        wrong_call(n_sources ? "the text is given more than once: use one way"
-                             : "no text is given: add it after the model, or use --file");
+    if (n_sources > 1)
+        wrong_call("the text is given more than once: use one way");
+    if (n_sources == 0)
+        wrong_call("no text is given: add it after the model, '%s', or use --file",
+                   given->operands[0]);
     prompt prompt = {.name = file ? file : "the prompt"};
     if (typed)
         text_append(&prompt.text, typed, strlen(typed));

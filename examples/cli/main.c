@@ -1,6 +1,7 @@
 /* The loopcd command: picks a subcommand and runs it. */
 #include "commands.h"
 #include "platform.h"
+#include "suggestion.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -22,9 +23,14 @@ static void print_overview(FILE *out) {
 }
 
 static const command *find_command(const char *name) {
-    for (size_t i = 0; i < COUNT(commands); i++)
+    suggestion meant = {.typed = name, .size = strlen(name)};
+    for (size_t i = 0; i < COUNT(commands); i++) {
         if (!strcmp(name, commands[i]->name))
             return commands[i];
+        consider_name(&meant, commands[i]->name);
+    }
+    if (meant.name)
+        wrong_call("there is no command '%s'; did you mean '%s'?", name, meant.name);
     wrong_call("there is no command '%s'; see 'loopcd --help'", name);
 }
 

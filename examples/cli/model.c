@@ -3,15 +3,31 @@
 #include "platform.h"
 #include "progress.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+
+static bool is_missing(const char *path) {
+    FILE *file = open_file(path, "rb");
+    if (file)
+        fclose(file);
+    return !file && errno == ENOENT;
+}
+
+void require_opened(const char *path, int32_t status, const char *error) {
+    if (status == LOOPCD_IO && is_missing(path))
+        fail("%s; MODEL is a folder or a packed file, and examples/demo/download.sh fetches one "
+             "from Hugging Face",
+             error);
+    require(status, error);
+}
 
 loopcd_model *open_model(const char *path, const loopcd_options *options) {
     char error[LOOPCD_ERROR_MAX];
     loopcd_model *model = NULL;
     catch_interrupts();
     progress_begin("loading");
-    require(loopcd_model_open(path, options, &model, error), error);
+    require_opened(path, loopcd_model_open(path, options, &model, error), error);
     progress_end();
     return model;
 }

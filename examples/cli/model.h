@@ -4,6 +4,9 @@
 
 #include "common.h"
 
+/* `require` for a call that opens `path`, with advice if there is nothing there. */
+void require_opened(const char *path, int32_t status, const char *error);
+
 /* Shows progress, and from then on Ctrl-C cancels library calls in place of ending the process. */
 loopcd_model *open_model(const char *path, const loopcd_options *options);
 loopcd_session *new_session(const loopcd_model *model, const loopcd_options *options);

@@ -7,7 +7,8 @@ static int tokenize_main(const arguments *given) {
     char error[LOOPCD_ERROR_MAX];
     prompt input = read_prompt(given);
     loopcd_tokenizer *tokenizer = NULL;
-    require(loopcd_tokenizer_open(given->operands[0], NULL, &tokenizer, error), error);
+    const char *path = given->operands[0];
+    require_opened(path, loopcd_tokenizer_open(path, NULL, &tokenizer, error), error);
     encode(tokenizer, &input.text, input.name, text_flags(given), &input.tokens);
     if (flag_value(given, "json")) {
         json_writer json = {.out = stdout};
