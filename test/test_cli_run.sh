@@ -189,9 +189,11 @@ packed_model_answers_as_its_folder() {
 }
 
 pack_spares_a_checkpoint() {
-    cp $ouro/model.safetensors "$work/model.safetensors"
-    refused 1 'not a packed model' pack $ouro "$work/model.safetensors"
-    cmp $ouro/model.safetensors "$work/model.safetensors"
+    for name in model.safetensors pytorch_model.bin model.pt config.json chat_template.jinja; do
+        echo kept >"$work/$name"
+        refused 1 'not a packed model' pack $ouro "$work/$name"
+        same "$(cat "$work/$name")" kept
+    done
     ends 0 pack $ouro "$work/packed.safetensors"
     ends 0 pack $ouro "$work/packed.safetensors"
 }

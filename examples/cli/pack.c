@@ -6,11 +6,18 @@
 
 #include <string.h>
 
-/* Packing into a model's own folder must not replace the weights that it came from. */
-static bool is_checkpoint_file(const char *path) {
+static bool has_checkpoint_extension(const char *path) {
+    static const char *const extensions[] = {".safetensors", ".bin", ".pt", ".json", ".jinja"};
     const char *extension = strrchr(path, '.');
-    if (!extension || (strcmp(extension, ".safetensors") != 0 && strcmp(extension, ".bin") != 0 &&
-                       strcmp(extension, ".json") != 0))
+    for (size_t i = 0; extension && i < COUNT(extensions); i++)
+        if (!strcmp(extension, extensions[i]))
+            return true;
+    return false;
+}
+
+/* Packing into a model's own folder must not replace the files that it came from. */
+static bool is_checkpoint_file(const char *path) {
+    if (!has_checkpoint_extension(path))
         return false;
     FILE *file = open_file(path, "rb");
     if (!file)
