@@ -43,6 +43,22 @@ numbers_match_the_publishers_logits() {
     near "$(value by_omega 1 | sed 's/.*,//')" "$(value guided)" 1e-6
 }
 
+# Just below the flip, run picks the unguided token, and just above it another.
+flip_follows_the_reference_layer() {
+    set -- $fixtures/huginn --json --weights exact --temperature 0 --end-tokens ignore \
+        --guidance fixed --reference-layer 1 "$@"
+    ends 0 explain "$@" Hi --omega 2 --max-tokens 40
+    has "$out" 'after layer 1)'
+    history=$(value prompt_tokens),$(value tokens)
+    length=$(($(value prompt_tokens | tr , '\n' | wc -l) + $(value position 2)))
+    history=$(echo "$history" | cut -d , -f "1-$length") flip=$(value flip 2)
+    unguided=$(value token 7)
+    ends 0 run "$@" --tokens "$history" --max-tokens 1 --omega "$(awk "BEGIN { print $flip - 0.002 }")"
+    same "$(value tokens)" "$unguided"
+    ends 0 run "$@" --tokens "$history" --max-tokens 1 --omega "$(awk "BEGIN { print $flip + 0.002 }")"
+    [ "$(value tokens)" != "$unguided" ]
+}
+
 reply_is_that_of_run() {
     set -- $ouro Hi --max-tokens 40 --end-tokens ignore --temperature 1 --json "$@"
     ends 0 run "$@"
@@ -71,11 +87,15 @@ page_keeps_text_as_text() {
     ends 1 explain $ouro Hi --max-tokens 8 --html "$work/no-such-folder/page.html"
     has "$err" no-such-folder
     has "$out" 'Guidance changed'
+    refused 2 "a file's name" explain $ouro Hi --html -
 }
 
 check numbers_match_the_publishers_logits ouro
 check numbers_match_the_publishers_logits huginn
 check numbers_match_the_publishers_logits qwen3
+check flip_follows_the_reference_layer --loops 4 --reference 2
+check flip_follows_the_reference_layer --loops 1
+check reply_is_that_of_run --guidance hidden --omega 2 --reference-layer 1
 check reply_is_that_of_run --guidance adaptive --omega 2
 check reply_is_that_of_run --guidance hidden --omega 2
 check nothing_changes_at_omega_0

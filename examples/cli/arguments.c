@@ -131,11 +131,16 @@ size_t flag_count(const arguments *given, const char *name, size_t least, size_t
     return (size_t)count;
 }
 
-loopcd_options *given_options(const arguments *given, const char *scope) {
+loopcd_options *new_options(void) {
     loopcd_options *options = loopcd_options_new(NULL, NULL, NULL);
     if (!options)
         fail("out of memory");
     loopcd_options_set_progress(options, progress_report, NULL);
+    return options;
+}
+
+loopcd_options *given_options(const arguments *given, const char *scope) {
+    loopcd_options *options = new_options();
     for (size_t i = 0; i < given->n_flags; i++) {
         const argument *one = &given->flags[i];
         if (one->is_option &&

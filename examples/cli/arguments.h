@@ -45,7 +45,10 @@ const char *flag_value(const arguments *given, const char *name);
 /* A flag's value as a whole number from `least` on, or `otherwise` if it is absent. */
 size_t flag_count(const arguments *given, const char *name, size_t least, size_t otherwise);
 
-/* New options holding those given, of one scope or, for NULL, of all. They report progress. */
+/* Empty options that report progress. */
+loopcd_options *new_options(void);
+
+/* The same, holding the options given, of one scope or, for NULL, of all. */
 loopcd_options *given_options(const arguments *given, const char *scope);
 
 void set_option(loopcd_options *options, const char *name, const char *value);

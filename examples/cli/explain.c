@@ -44,7 +44,12 @@ static void write_json(json_writer *json, const explanation *whole, const loopcd
                        const prompt *prompt) {
     json_open(json, NULL, '{');
     json_facts(json, model, NULL,
-               (const char *[]){"family", "loops", "guidance", "omega", "reference", NULL});
+               (const char *[]){"family", "loops", "guidance", "omega", "reference",
+                                "reference-layer", NULL});
+    text_buffer setting = {0};
+    describe_guidance(&setting, model, NULL);
+    json_string(json, "setting", setting.data);
+    free(setting.data);
     json_number(json, "most_omega", whole->most_omega);
     json_bytes(json, "prompt", prompt->text.data, prompt->text.size);
     json_tokens(json, "prompt_tokens", &prompt->tokens);
@@ -147,8 +152,9 @@ static void spell_ids(sample *reply) {
 }
 
 static int explain_main(const arguments *given) {
-    if (flag_value(given, "reference-layer"))
-        wrong_call("explain reads whole loops, so it cannot follow --reference-layer");
+    const char *page = flag_value(given, "html");
+    if (page && !strcmp(page, "-"))
+        wrong_call("--html needs a file's name");
     prompt prompt = read_prompt(given);
     loopcd_options *options = given_options(given, NULL);
     default_to_greedy(given, options);
@@ -163,7 +169,6 @@ static int explain_main(const arguments *given) {
 
     explanation whole = explain_reply(model, &prompt.tokens, &reply.samples[0]);
     /* Neither a closed pipe nor a bad path may cost the other output. */
-    const char *page = flag_value(given, "html");
     const int page_error = page ? write_page(page, &whole, model, &prompt) : 0;
     if (flag_value(given, "json")) {
         write_json(&(json_writer){.out = stdout}, &whole, model, &prompt);

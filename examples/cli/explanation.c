@@ -106,39 +106,82 @@ static change study_change(const moment *at, size_t position, int32_t unguided) 
     return change;
 }
 
+/* The sessions that read the prompt and the reply again. */
+typedef struct {
+    loopcd_session *tapped; /* unguided, with a read-out of every loop */
+    loopcd_session *inner;  /* gives a z_1 from inside a loop, which no tap can; else NULL */
+} readers;
+
+static readers open_readers(const loopcd_model *model, const guidance_rule *rule) {
+    loopcd_options *options = new_options();
+    set_option(options, "guidance", "off");
+    set_option(options, "taps", "all");
+    const bool inner = rule->contrasts && reference_is_inside_loop(model, NULL);
+    const readers readers = {new_session(model, options), inner ? new_session(model, NULL) : NULL};
+    loopcd_options_free(options);
+    return readers;
+}
+
+static void read_lead(const readers *readers, const int32_t *tokens, size_t n) {
+    char error[LOOPCD_ERROR_MAX];
+    require(loopcd_step(readers->tapped, tokens, n, 0, NULL, NULL, 0, error), error);
+    if (readers->inner)
+        require(loopcd_step(readers->inner, tokens, n, 0, NULL, NULL, 0, error), error);
+}
+
+/* Returns logits as [token][loop][vocabulary], for the caller to free. */
+static float *read_every_loop(loopcd_session *tapped, const explanation *whole,
+                              const int32_t *tokens, size_t n) {
+    char error[LOOPCD_ERROR_MAX];
+    const size_t n_loops = whole->n_loops, n_floats = n * n_loops * whole->rule.n_vocab;
+    int32_t *loops = allocate(n_loops, sizeof *loops);
+    float *logits = allocate(n_floats, sizeof *logits);
+    for (size_t i = 0; i < n_loops; i++)
+        loops[i] = (int32_t)i + 1;
+    require(loopcd_tap(tapped, tokens, n, n, loops, n_loops, NULL, 0, logits, n_floats, error),
+            error);
+    free(loops);
+    return logits;
+}
+
+/* Returns z_1 as [token][vocabulary], for the caller to free. */
+static float *read_reference(loopcd_session *session, size_t n_vocab, const int32_t *tokens,
+                             size_t n) {
+    char error[LOOPCD_ERROR_MAX];
+    float *z_1 = allocate(n * n_vocab, sizeof *z_1), *z_R = allocate(n * n_vocab, sizeof *z_R);
+    require(loopcd_step(session, tokens, n, n, z_1, z_R, n * n_vocab, error), error);
+    free(z_R);
+    return z_1;
+}
+
 /* Feeds the `n` tokens that precede reply positions `first` on, and studies those positions. */
-static void study_positions(explanation *out, size_t *capacity, moment at, loopcd_session *tapped,
+static void study_positions(explanation *out, moment at, const readers *readers,
                             const int32_t *tokens, size_t first, size_t n) {
     char error[LOOPCD_ERROR_MAX];
     const size_t n_vocab = out->rule.n_vocab, stride = out->n_loops * n_vocab,
-                 n_before = loopcd_session_history(tapped, NULL);
-    int32_t *loops = allocate(out->n_loops, sizeof *loops);
-    float *logits = allocate(n * stride, sizeof *logits);
-    for (size_t i = 0; i < out->n_loops; i++)
-        loops[i] = (int32_t)i + 1;
-    require(
-        loopcd_tap(tapped, tokens, n, n, loops, out->n_loops, NULL, 0, logits, n * stride, error),
-        error);
+                 n_before = loopcd_session_history(readers->tapped, NULL);
+    float *logits = read_every_loop(readers->tapped, out, tokens, n);
+    float *inner = readers->inner ? read_reference(readers->inner, n_vocab, tokens, n) : NULL;
     for (size_t i = 0; i < n; i++) {
-        require(loopcd_session_copy(tapped, &at.session, error), error);
+        require(loopcd_session_copy(readers->tapped, &at.session, error), error);
         require(loopcd_session_truncate(at.session, n_before + i + 1, error), error);
         at.by_loop = logits + i * stride;
-        at.z_1 = at.by_loop + (out->reference - 1) * n_vocab;
+        at.z_1 = inner ? inner + i * n_vocab : at.by_loop + (out->reference - 1) * n_vocab;
         at.z_R = at.by_loop + stride - n_vocab;
         const int32_t unguided = pick(&at, at.z_R);
         if (unguided != out->reply->tokens.ids[first + i]) {
-            out->changes = reserve(out->changes, capacity, out->n_changes + 1, sizeof(change));
+            out->changes =
+                reserve(out->changes, &out->changes_capacity, out->n_changes + 1, sizeof(change));
             out->changes[out->n_changes++] = study_change(&at, first + i, unguided);
         }
         loopcd_session_free(at.session);
     }
-    free(loops);
     free(logits);
+    free(inner);
 }
 
 explanation explain_reply(const loopcd_model *model, const token_list *prompt,
                           const sample *reply) {
-    char error[LOOPCD_ERROR_MAX];
     explanation out = {reply, rule_of(model, NULL),
                        .n_loops = (size_t)fact_number(model, NULL, "loops")};
     if (fact_is(model, NULL, "guidance", "off"))
@@ -146,10 +189,7 @@ explanation explain_reply(const loopcd_model *model, const token_list *prompt,
     out.reference = (size_t)fact_number(model, NULL, "reference");
     out.most_omega = copysignf(fmaxf(2, fabsf(out.rule.omega)), out.rule.omega);
 
-    loopcd_options *options = given_options(&(arguments){0}, NULL);
-    set_option(options, "guidance", "off");
-    set_option(options, "taps", "all");
-    loopcd_session *tapped = new_session(model, options);
+    const readers readers = open_readers(model, &out.rule);
     token_list tokens = {0};
     tokens_append(&tokens, prompt->ids, prompt->count);
     tokens_append(&tokens, reply->tokens.ids, reply->tokens.count);
@@ -160,20 +200,19 @@ explanation explain_reply(const loopcd_model *model, const token_list *prompt,
     progress_begin("reading every loop");
     progress_span(0, ratio((double)n_lead, total));
     if (n_lead > 0)
-        require(loopcd_step(tapped, tokens.ids, n_lead, 0, NULL, NULL, 0, error), error);
+        read_lead(&readers, tokens.ids, n_lead);
     const moment at = {model, &out, .scratch = allocate(out.rule.n_vocab, sizeof(float))};
-    size_t capacity = 0;
     for (size_t first = 0; first < n_reply; first += most) {
         const size_t n = smaller(most, n_reply - first);
         progress_span((double)(n_lead + first) / total, (double)(n_lead + first + n) / total);
-        study_positions(&out, &capacity, at, tapped, tokens.ids + n_lead + first, first, n);
+        study_positions(&out, at, &readers, tokens.ids + n_lead + first, first, n);
     }
     progress_end();
 
     free(at.scratch);
     free(tokens.ids);
-    loopcd_session_free(tapped);
-    loopcd_options_free(options);
+    loopcd_session_free(readers.tapped);
+    loopcd_session_free(readers.inner);
     return out;
 }
 

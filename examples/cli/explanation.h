@@ -31,7 +31,7 @@ typedef struct {
     size_t n_loops, reference;
     float most_omega;
     change *changes;
-    size_t n_changes;
+    size_t n_changes, changes_capacity;
 } explanation;
 
 /* Reads the prompt and the reply again, with every loop tapped. */

@@ -71,15 +71,22 @@ double session_number(const loopcd_session *session, const char *name) {
     return number;
 }
 
+bool reference_is_inside_loop(const loopcd_model *model, const loopcd_options *options) {
+    return fact_number(model, options, "reference-layer") < fact_number(model, NULL, "core-layers");
+}
+
 void describe_guidance(text_buffer *out, const loopcd_model *model, const loopcd_options *options) {
     const fact form = get_fact(model, options, "guidance");
     if (!strcmp(form.text, "off")) {
         text_format(out, "no guidance");
         return;
     }
-    text_format(out, "%s guidance (%s %s, reference loop %s)", form.text,
+    text_format(out, "%s guidance (%s %s, reference loop %s", form.text,
                 strcmp(form.text, "adaptive") ? "omega" : "cap",
                 get_fact(model, options, "omega").text, get_fact(model, options, "reference").text);
+    if (reference_is_inside_loop(model, options))
+        text_format(out, " after layer %s", get_fact(model, options, "reference-layer").text);
+    text_format(out, ")");
 }
 
 void describe_engine(text_buffer *out, const loopcd_model *model, const loopcd_options *options) {

@@ -24,6 +24,9 @@ bool fact_is(const loopcd_model *model, const loopcd_options *options, const cha
              const char *text);
 double session_number(const loopcd_session *session, const char *name);
 
+/* Whether --reference-layer taps the reference before the end of its loop. */
+bool reference_is_inside_loop(const loopcd_model *model, const loopcd_options *options);
+
 /* Appends "adaptive guidance (cap 0.5, reference loop 1)" or the like. */
 void describe_guidance(text_buffer *out, const loopcd_model *model, const loopcd_options *options);
 

@@ -37,7 +37,7 @@ static void free_list(value_list *list) {
 }
 
 static loopcd_options *new_setting(const char *form, const char *reference, const char *omega) {
-    loopcd_options *options = given_options(&(arguments){0}, NULL);
+    loopcd_options *options = new_options();
     set_option(options, "guidance", form);
     set_option(options, "reference", reference);
     set_option(options, "omega", omega);
