@@ -109,6 +109,8 @@ wrong_calls_end_with_2() {
     refused 2 'needs quotes' run $ouro two words
     refused 2 'no text' run $ouro
     refused 2 empty run $ouro '' --raw
+    : >"$work/nothing"
+    refused 2 'nothing is empty' run $ouro --file "$work/nothing"
     ends 0 run $ouro '-5 + 3' --max-tokens 1
     ends 0 run $ouro --max-tokens 1 -- --omega
 }

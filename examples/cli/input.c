@@ -133,6 +133,8 @@ void encode_prompt(prompt *prompt, const arguments *given, const loopcd_model *m
                    const loopcd_options *options) {
     char error[LOOPCD_ERROR_MAX];
     if (prompt->text.data && !flag_value(given, "raw") && fact_is(model, NULL, "chat", "on")) {
+        if (prompt->text.size == 0)
+            wrong_call("%s is empty", prompt->name);
         if (encode_chat(model, options, (const char *[]){"user"}, &prompt->text, 1,
                         text_flags(given), &prompt->tokens, error) != LOOPCD_OK)
             fail("%s: %s", prompt->name, error);
@@ -141,7 +143,7 @@ void encode_prompt(prompt *prompt, const arguments *given, const loopcd_model *m
                text_flags(given) | LOOPCD_TEXT_START, &prompt->tokens);
     }
     if (prompt->tokens.count == 0)
-        wrong_call("the prompt is empty");
+        wrong_call("%s is empty", prompt->name);
 }
 
 void free_prompt(prompt *prompt) {
