@@ -2,7 +2,7 @@
 # make test          the tests, which need no network
 # make install       into PREFIX, under DESTDIR
 # make amalgamation  the library as loopcd.c and loopcd.h, in $(BUILD)/amalgamation
-# make demo, bench, fuzz
+# make demo, server, bench, fuzz, test-packaging   see the .mk files that are included at the end
 #
 # CC, CFLAGS, CPPFLAGS, LDFLAGS and AR are as usual. OPENMP=0 builds without threads. RUN is an
 # emulator to run a cross build's tests with. docs/platforms.md has the rest.
@@ -55,7 +55,7 @@ LIB_OBJECTS := $(AMALGAMATION)/loopcd.o
 SHARED :=
 endif
 CLI_SOURCES := $(sort $(wildcard examples/cli/*.c))
-CLI := $(if $(CLI_SOURCES),$(BUILD)/loopcd$(EXE))
+CLI := $(BUILD)/loopcd$(EXE)
 EXAMPLES := $(patsubst %.c,$(BUILD)/%$(EXE),$(wildcard examples/*.c))
 TEST_SUPPORT := $(call objects,$(filter-out test/test_%,$(wildcard test/*.c)))
 TEST_PROGRAMS := $(patsubst %.c,$(BUILD)/%$(EXE),$(sort $(wildcard test/test_*.c)))
@@ -116,7 +116,7 @@ $(SHARED): $(SHARED_OBJECTS) $(BUILD)/obj/members lib/loopcd.map
 	$(CC) $(CFLAGS) $(LDFLAGS) $(SHARED_FLAGS) -o $@ $(SHARED_OBJECTS) $(LIBS)
 	$(if $(SONAME),@ln -sf $(@F) $(@D)/$(SONAME))
 
-$(BUILD)/loopcd$(EXE): $(call objects,$(CLI_SOURCES)) $(STATIC)
+$(CLI): $(call objects,$(CLI_SOURCES)) $(STATIC)
 	$(LINK)
 
 $(EXAMPLES): $(BUILD)/%$(EXE): $(BUILD)/obj/%.o $(STATIC)

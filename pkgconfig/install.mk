@@ -12,13 +12,21 @@ SHARED_LINKS := $(filter-out $(SHARED_FILE),$(SONAME) $(notdir $(SHARED)))
 PACKAGE_FILES := pkgconfig/loopcd.pc cmake/loopcd/loopcd-config.cmake \
     cmake/loopcd/loopcd-config-version.cmake
 
-PC_LIBDIR = $(subst $(PREFIX)/,$${prefix}/,$(LIBDIR))
-PC_INCLUDEDIR = $(subst $(PREFIX)/,$${prefix}/,$(INCLUDEDIR))
-FILL_IN = sed $(foreach name,PREFIX LIBDIR INCLUDEDIR SHAREDDIR PC_LIBDIR PC_INCLUDEDIR VERSION \
-    SONAME SHARED_FILE LIBS,-e 's|@$(name)@|$(strip $($(name)))|g')
+SPACE := $(subst ,, )
+pc_path = $(subst $(SPACE),\$(SPACE),$(subst $(PREFIX)/,$${prefix}/,$(1)))
+PC_PREFIX = $(call pc_path,$(PREFIX))
+PC_LIBDIR = $(call pc_path,$(LIBDIR))
+PC_INCLUDEDIR = $(call pc_path,$(INCLUDEDIR))
+
+sed_literal = $(subst |,\|,$(subst &,\&,$(subst \,\\,$(1))))
+FILL_IN = sed $(foreach name,LIBDIR INCLUDEDIR SHAREDDIR PC_PREFIX PC_LIBDIR PC_INCLUDEDIR VERSION \
+    SONAME SHARED_FILE LIBS,-e 's|@$(name)@|$(call sed_literal,$(strip $($(name))))|g')
 
 .PHONY: install uninstall
 install: $(STATIC) $(SHARED) $(CLI)
+	@for dir in '$(BINDIR)' '$(LIBDIR)' '$(INCLUDEDIR)'; do case $$dir in /* | ?:*) ;; *) \
+	    echo "cannot install to $$dir: give an absolute path, with \$$HOME for ~" >&2; exit 1 ;; \
+	esac; done
 	install -d '$(DESTDIR)$(BINDIR)' '$(DESTDIR)$(INCLUDEDIR)' '$(DESTDIR)$(LIBDIR)/pkgconfig' \
 	    '$(DESTDIR)$(LIBDIR)/cmake/loopcd'
 	install -m 644 include/loopcd.h '$(DESTDIR)$(INCLUDEDIR)'

@@ -1,22 +1,7 @@
 # Sourced by the packaging checks, which test/run.sh runs from the top of the tree.
 set -u
-model=$PWD/test/fixtures/ouro
-work=$(mktemp -d) || exit 1
-trap 'rm -rf "$work"' EXIT
-
-# check FUNCTION: passes if the function runs to its end under set -e.
-check() {
-    (
-        set -e
-        "$1"
-    ) >"$work/log" 2>&1
-    if [ $? -eq 0 ]; then
-        echo "ok $1"
-    else
-        sed 's/^/  /' "$work/log"
-        echo "FAIL $1"
-    fi
-}
+. test/cli/common.sh
+model=$PWD/$fixtures/ouro
 
 # none: fails, and shows them, if there are lines on its input.
 none() {

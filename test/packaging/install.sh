@@ -47,6 +47,21 @@ cmake_finds_a_moved_package() {
     done
 }
 
+prefix_may_hold_spaces_and_signs() {
+    odd="$work/R&D tools"
+    make -s install PREFIX="$odd"
+    eval "set -- $(PKG_CONFIG_LIBDIR="$odd/lib/pkgconfig" pkg-config --cflags --libs loopcd)"
+    same "$1:$2" "-I$odd/include:-L$odd/lib"
+    has "$odd/lib/cmake/loopcd/loopcd-config.cmake" "\"$odd/include\""
+}
+
+# The package files would name folders that depend on where a program is built.
+relative_prefix_is_refused() {
+    if make -s install PREFIX='~/.local' DESTDIR="$work/relative/" 2>"$err"; then return 1; fi
+    has "$err" 'absolute path'
+    [ ! -e "$work/relative" ]
+}
+
 uninstall_leaves_no_file() {
     make -s uninstall PREFIX="$prefix"
     find "$prefix" ! -type d | none
@@ -57,4 +72,6 @@ check the_command_runs
 check pkg_config_links_the_shared_library
 check pkg_config_links_the_static_library
 check cmake_finds_a_moved_package
+check prefix_may_hold_spaces_and_signs
+check relative_prefix_is_refused
 check uninstall_leaves_no_file
