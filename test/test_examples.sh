@@ -1,5 +1,5 @@
 #!/bin/sh
-# The short C examples. Most must print what the command prints for the same settings.
+# The short C examples, and the demo. Most must print what the command prints for the same settings.
 # shellcheck disable=SC2086 # RUN, TEST_CC and TEST_LIBS hold several words
 . test/cli/common.sh
 prompt='The ferry left at dawn, and'
@@ -84,6 +84,14 @@ contrastive_follows_the_papers() {
     ! cmp -s "$work/li" "$work/obrien"
 }
 
+demo_names_a_model_that_is_not_there() {
+    if DEMO_REPO=Ouro-1.4B DEMO_MODELS=$work sh examples/demo/demo.sh false 2>"$err"; then
+        return 1
+    fi
+    has "$err" "no folder 'Ouro-1.4B'"
+    has "$err" 'expected OWNER/NAME'
+}
+
 for family in ouro huginn parcae qwen3 llama; do
     check step_gives_what_generation_does $family
 done
@@ -96,3 +104,4 @@ check game_allocates_nothing_in_its_frames
 check packed_runs_from_memory llama
 check jobs_runs_on_its_own_pool
 check contrastive_follows_the_papers
+check demo_names_a_model_that_is_not_there

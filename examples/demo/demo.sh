@@ -8,7 +8,10 @@ if [ -e "$DEMO_REPO" ]; then
     model=$DEMO_REPO
 else
     model=$DEMO_MODELS/$DEMO_REPO
-    sh "$(dirname "$0")/download.sh" "$DEMO_REPO" "$model"
+    sh "$(dirname "$0")/download.sh" "$DEMO_REPO" "$model" || {
+        printf "There is no folder '%s', and it could not be downloaded.\n" "$DEMO_REPO" >&2
+        exit 1
+    }
 fi
 
 # Greedy, so that the answers differ by guidance alone.

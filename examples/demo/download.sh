@@ -11,8 +11,12 @@ fail() {
     exit 1
 }
 
-if [ $# -ne 2 ] || ! printf '%s\n' "$1" | grep -Eq '^[A-Za-z0-9][A-Za-z0-9._-]*/[A-Za-z0-9._-]+$'; then
+if [ $# -ne 2 ]; then
     echo 'usage: download.sh OWNER/NAME DIR' >&2
+    exit 2
+fi
+if ! printf '%s\n' "$1" | grep -Eq '^[A-Za-z0-9][A-Za-z0-9._-]*/[A-Za-z0-9._-]+$'; then
+    printf "download.sh: found '%s', expected OWNER/NAME, such as ByteDance/Ouro-1.4B\n" "$1" >&2
     exit 2
 fi
 repo=$1
