@@ -1,5 +1,4 @@
-/* Streams the reply to a message: the answer to standard output, any reasoning to standard error.
- */
+/* Streams a reply: the answer to standard output, any reasoning to standard error. */
 #include <loopcd.h>
 
 #include <stdio.h>

@@ -54,8 +54,7 @@ loopcd_options *given_options(const arguments *given, const char *scope);
 void set_option(loopcd_options *options, const char *name, const char *value);
 void set_number(loopcd_options *options, const char *name, double value);
 
-/* Replaces the publisher's advice on sampling by greedy decoding, unless a sampling flag is given.
- */
+/* Decodes greedily, whatever the publisher advises, unless a sampling flag is given. */
 void default_to_greedy(const arguments *given, loopcd_options *options);
 
 #endif

@@ -96,7 +96,8 @@ static void write_json(const timing *timing, const loopcd_model *model) {
 }
 
 static void print_timing(const timing *timing, const loopcd_model *model) {
-    print_setup(stdout, model, NULL, "\n");
+    print_setup(stdout, model);
+    putchar('\n');
     if (timing->n_read > 0)
         printf("prompt  %9.1f tokens/s  (%zu in %.2f s)\n",
                ratio((double)timing->n_read, timing->prompt_seconds), timing->n_read,

@@ -57,7 +57,7 @@ static bool answer(conversation *chat) {
         fprintf(stderr, "loopcd: %s%s\n", reply.error,
                 reply.status == LOOPCD_CONTEXT_FULL ? "; /reset starts again" : "");
     else
-        report_reply(&reply, chat->model, NULL);
+        report_reply(&reply, chat->model);
     if (failed || reply.samples[0].tokens.count == 0) {
         keep_messages(chat, chat->count - 1);
     } else { /* models are trained on histories without their reasoning */

@@ -47,7 +47,7 @@ static void write_json(json_writer *json, const explanation *whole, const loopcd
                (const char *[]){"family", "loops", "guidance", "omega", "reference",
                                 "reference-layer", NULL});
     text_buffer setting = {0};
-    describe_guidance(&setting, model, NULL);
+    describe_guidance(&setting, model);
     json_string(json, "setting", setting.data);
     free(setting.data);
     json_number(json, "most_omega", whole->most_omega);
@@ -180,7 +180,7 @@ static int explain_main(const arguments *given) {
     fflush(stdout);
     if (page_error)
         fail("cannot write %s: %s", page, strerror(page_error));
-    report_reply(&reply, model, NULL);
+    report_reply(&reply, model);
 
     free_explanation(&whole);
     free_reply(&reply);

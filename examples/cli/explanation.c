@@ -34,7 +34,10 @@ static float find_flip(const moment *at, int32_t unguided, float used) {
     float holds = 0, loses = used;
     for (int i = 0; i < 16; i++) {
         const float middle = (holds + loses) / 2;
-        *(pick(at, guided_at(at, middle)) == unguided ? &holds : &loses) = middle;
+        if (pick(at, guided_at(at, middle)) == unguided)
+            holds = middle;
+        else
+            loses = middle;
     }
     return loses;
 }
@@ -116,7 +119,7 @@ static readers open_readers(const loopcd_model *model, const guidance_rule *rule
     loopcd_options *options = new_options();
     set_option(options, "guidance", "off");
     set_option(options, "taps", "all");
-    const bool inner = rule->contrasts && reference_is_inside_loop(model, NULL);
+    const bool inner = rule->contrasts && reference_is_inside_loop(model);
     const readers readers = {new_session(model, options), inner ? new_session(model, NULL) : NULL};
     loopcd_options_free(options);
     return readers;

@@ -71,21 +71,21 @@ double session_number(const loopcd_session *session, const char *name) {
     return number;
 }
 
-bool reference_is_inside_loop(const loopcd_model *model, const loopcd_options *options) {
-    return fact_number(model, options, "reference-layer") < fact_number(model, NULL, "core-layers");
+bool reference_is_inside_loop(const loopcd_model *model) {
+    return fact_number(model, NULL, "reference-layer") < fact_number(model, NULL, "core-layers");
 }
 
-void describe_guidance(text_buffer *out, const loopcd_model *model, const loopcd_options *options) {
-    const fact form = get_fact(model, options, "guidance");
+void describe_guidance(text_buffer *out, const loopcd_model *model) {
+    const fact form = get_fact(model, NULL, "guidance");
     if (!strcmp(form.text, "off")) {
         text_format(out, "no guidance");
         return;
     }
     text_format(out, "%s guidance (%s %s, reference loop %s", form.text,
                 strcmp(form.text, "adaptive") ? "omega" : "cap",
-                get_fact(model, options, "omega").text, get_fact(model, options, "reference").text);
-    if (reference_is_inside_loop(model, options))
-        text_format(out, " after layer %s", get_fact(model, options, "reference-layer").text);
+                get_fact(model, NULL, "omega").text, get_fact(model, NULL, "reference").text);
+    if (reference_is_inside_loop(model))
+        text_format(out, " after layer %s", get_fact(model, NULL, "reference-layer").text);
     text_format(out, ")");
 }
 
@@ -99,12 +99,11 @@ void describe_engine(text_buffer *out, const loopcd_model *model, const loopcd_o
                 workers, workers == 1 ? "" : "s");
 }
 
-void print_setup(FILE *out, const loopcd_model *model, const loopcd_options *options,
-                 const char *ending) {
+void print_setup(FILE *out, const loopcd_model *model) {
     text_buffer line = {0};
-    describe_guidance(&line, model, options);
+    describe_guidance(&line, model);
     text_format(&line, ", ");
-    describe_engine(&line, model, options);
-    fprintf(out, "%s%s", line.data, ending);
+    describe_engine(&line, model, NULL);
+    fputs(line.data, out);
     free(line.data);
 }

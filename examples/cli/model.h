@@ -25,16 +25,15 @@ bool fact_is(const loopcd_model *model, const loopcd_options *options, const cha
 double session_number(const loopcd_session *session, const char *name);
 
 /* Whether --reference-layer taps the reference before the end of its loop. */
-bool reference_is_inside_loop(const loopcd_model *model, const loopcd_options *options);
+bool reference_is_inside_loop(const loopcd_model *model);
 
 /* Appends "adaptive guidance (cap 0.5, reference loop 1)" or the like. */
-void describe_guidance(text_buffer *out, const loopcd_model *model, const loopcd_options *options);
+void describe_guidance(text_buffer *out, const loopcd_model *model);
 
 /* Appends "4 loops, int8, avx512, 2 threads" or the like. */
 void describe_engine(text_buffer *out, const loopcd_model *model, const loopcd_options *options);
 
-/* Prints both, as a line. */
-void print_setup(FILE *out, const loopcd_model *model, const loopcd_options *options,
-                 const char *ending);
+/* Prints both. */
+void print_setup(FILE *out, const loopcd_model *model);
 
 #endif

@@ -99,13 +99,14 @@ void json_facts(json_writer *json, const loopcd_model *model, const loopcd_optio
     }
 }
 
-void append_visible(text_buffer *out, const char *utf8, size_t size, bool layout) {
+void append_visible(text_buffer *out, const char *utf8, size_t size, bool keep_layout) {
     text_append(out, "", 0);
     for (size_t i = 0; i < size; i++) {
         const unsigned char c = (unsigned char)utf8[i];
-        if (c == '\n' || c == '\t')
-            text_format(out, "%s", c == '\n' ? (layout ? "\n" : "\\n") : (layout ? "\t" : "\\t"));
-        else if (c < 0x20 || c == 0x7F)
+        const bool is_layout = c == '\n' || c == '\t';
+        if (is_layout && !keep_layout)
+            text_append(out, c == '\n' ? "\\n" : "\\t", 2);
+        else if (!is_layout && (c < 0x20 || c == 0x7F))
             text_format(out, "\\x%02x", c);
         else if (c == 0xC2 && i + 1 < size && (unsigned char)utf8[i + 1] < 0xA0)
             text_format(out, "\\u%04x", (unsigned char)utf8[++i]);

@@ -26,9 +26,8 @@ void json_tokens(json_writer *json, const char *key, const token_list *tokens);
 void json_facts(json_writer *json, const loopcd_model *model, const loopcd_options *options,
                 const char *const *names);
 
-/* Appends the text with its control characters spelled out. Line feeds and tabs stay if `layout`.
- */
-void append_visible(text_buffer *out, const char *utf8, size_t size, bool layout);
+/* Appends the text with its control characters spelled out. Layout is line feeds and tabs. */
+void append_visible(text_buffer *out, const char *utf8, size_t size, bool keep_layout);
 
 /* Prints text with its layout, and no other control character. */
 void print_visible(const char *utf8, size_t size);

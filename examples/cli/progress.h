@@ -1,5 +1,4 @@
-/* Progress on standard error: a bar on a terminal, else a line now and then. Quick work shows none.
- */
+/* Progress of slow work, on standard error: a bar on a terminal, else a line now and then. */
 #ifndef CLI_PROGRESS_H
 #define CLI_PROGRESS_H
 

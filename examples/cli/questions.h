@@ -28,8 +28,7 @@ typedef struct {
 /* Fails, naming the line and the cause, unless every line is a question or blank. */
 question_set read_questions(const char *path);
 
-/* Gives the first `count` their tokens, as lm-evaluation-harness would, and checks that they fit.
- */
+/* Tokenizes the first `count` as lm-evaluation-harness would, and checks that they fit. */
 void encode_questions(question_set *set, size_t count, const text_buffer *prefix,
                       const loopcd_model *model);
 

@@ -166,7 +166,7 @@ const char *stop_name(int32_t stop) {
     return names[stop];
 }
 
-void report_reply(const reply *reply, const loopcd_model *model, const loopcd_options *options) {
+void report_reply(const reply *reply, const loopcd_model *model) {
     size_t n_tokens = 0, n_first = 0;
     const char *cut_short = "";
     for (size_t i = 0; i < reply->n_samples; i++) {
@@ -180,7 +180,7 @@ void report_reply(const reply *reply, const loopcd_model *model, const loopcd_op
         else if (sample->stop == LOOPCD_STOP_CANCELLED)
             cut_short = "; interrupted";
     }
-    print_setup(stderr, model, options, "");
+    print_setup(stderr, model);
     if (n_tokens > 0)
         fprintf(stderr, "; read %zu tokens at %.1f/s, wrote %zu", reply->n_read,
                 ratio((double)reply->n_read, reply->prompt_seconds), n_tokens);

@@ -39,6 +39,6 @@ void free_reply(reply *reply);
 const char *stop_name(int32_t stop);
 
 /* The closing line, on standard error. */
-void report_reply(const reply *reply, const loopcd_model *model, const loopcd_options *options);
+void report_reply(const reply *reply, const loopcd_model *model);
 
 #endif

@@ -27,8 +27,10 @@ static text_buffer spell_fact(const sweep *sweep, const char *name) {
         text_format(&all, "%s%s", i > 1 ? "," : "", value.text);
         agree &= !strcmp(value.text, first.text);
     }
-    all.size = agree ? 0 : all.size;
-    text_format(&all, "%s", agree ? first.text : "");
+    if (agree) {
+        all.size = 0;
+        text_format(&all, "%s", first.text);
+    }
     return all;
 }
 

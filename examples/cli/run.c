@@ -66,7 +66,7 @@ static int run_main(const arguments *given) {
     else if (display == SHOW_NOTHING)
         print_samples(&reply, has_text);
     fflush(stdout);
-    report_reply(&reply, model, NULL);
+    report_reply(&reply, model);
 
     free_reply(&reply);
     free_prompt(&prompt);
