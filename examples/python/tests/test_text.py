@@ -24,6 +24,16 @@ def test_chat_vectors(family):
             assert rendered == case["ids"]
 
 
+def test_a_long_text_gives_plain_integers_and_shares_them():
+    tokenizer = loopcd.Tokenizer.open(OURO)
+    once = tokenizer.encode(" the thing and the other")
+    tokens = tokenizer.encode(" the thing and the other" * 100)
+    assert tokens == once * 100
+    assert max(tokens) > 256  # Python shares smaller ones anyway
+    assert {type(token) for token in tokens} == {int}
+    assert len(set(map(id, tokens))) == len(set(once))
+
+
 def test_result_longer_than_the_first_buffer():
     tokenizer = loopcd.Tokenizer.open(OURO)
     system = "x y " * 2000

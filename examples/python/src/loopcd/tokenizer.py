@@ -1,6 +1,7 @@
 """Text to tokens and back."""
 
 import ctypes
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 
 from ._calls import call
 from ._handles import Handle, Resource
-from ._native import AnyPath, Tokens, as_ids, c_path, c_string, library
+from ._native import AnyPath, Ids, Tokens, as_ids, c_path, c_string, library
 from .errors import ArgumentError, Error
 from .options import Value, c_options
 
@@ -17,6 +18,7 @@ Messages: TypeAlias = Sequence[Mapping[str, str]]
 
 _SPECIAL, _START = 1, 2
 _TEMPLATE_ROOM = 256
+_TABLE_PER_TOKEN = 16  # the most entries that are worth building to list one token
 
 
 def _fill(function: Any, *arguments: object, dtype: type, guess: int) -> NDArray[Any]:
@@ -31,6 +33,19 @@ def _fill(function: Any, *arguments: object, dtype: type, guess: int) -> NDArray
             if size.value <= guess:
                 raise
             guess = size.value
+
+
+@functools.cache
+def _integers_below(limit: int) -> NDArray[np.object_]:
+    return np.arange(limit, dtype=object)
+
+
+def _as_list(ids: Ids) -> list[int]:
+    """A long list shares its int objects: making one for each token takes as long as encoding."""
+    limit = 1 << int(ids.max(initial=0)).bit_length()
+    is_long = len(ids) * _TABLE_PER_TOKEN >= limit
+    tokens: list[int] = (_integers_below(limit)[ids] if is_long else ids).tolist()
+    return tokens
 
 
 def _utf8(text: str) -> bytes:
@@ -57,7 +72,7 @@ class Tokenizer(Resource):
         data = _utf8(text)
         arguments = self._handle, data, len(data), special * _SPECIAL | start * _START
         tokens = _fill(library.loopcd_encode, *arguments, dtype=np.int32, guess=len(data) + 1)
-        return list(tokens.tolist())
+        return _as_list(tokens)
 
     def decode(self, tokens: Tokens, *, special: bool = False) -> str:
         """Without `special`, special tokens give no text."""
@@ -87,4 +102,4 @@ class Tokenizer(Resource):
             dtype=np.int32,
             guess=sum(sizes) + _TEMPLATE_ROOM,
         )
-        return list(tokens.tolist())
+        return _as_list(tokens)
