@@ -69,6 +69,13 @@ def test_text_held_back_before_a_marker_is_kept():
     assert (completion.reasoning, completion.text) == ("Hm\n", "Yes")
 
 
+def test_line_feeds_after_a_marker_are_left_out():
+    parts = [("<think>", "marker"), ("\nHm", "reasoning"), ("</think>", "marker")]
+    parts += [(text, "answer") for text in ("\n", "\nYes", "\nand no")]
+    completion = loopcd.Completion.join(loopcd.Piece(5, 0, *part, None, {}) for part in parts)
+    assert (completion.reasoning, completion.text) == ("Hm", "Yes\nand no")
+
+
 def test_chat_options_of_the_model_apply(model):
     options = {"system": "Be brief.", "thinking": False, "max_tokens": 12}
     given_once = Fixture("ouro").open(weights=None, temperature=None, **options)

@@ -32,13 +32,17 @@ class Piece(NamedTuple):
 
 
 def texts_of(wanted: Part, pieces: Iterable[Piece]) -> Iterator[str]:
-    """A marker's text may begin with the end of the part before it, which was held back."""
+    """Leaves out the markers, and the line feeds that follow them."""
     part: Part = "answer"
+    after_marker = False
     for piece in pieces:
         if piece.part == "marker":
+            # What precedes the marker was held back from the part that it ends.
             text = piece.text.removesuffix("<think>").removesuffix("</think>")
+            after_marker = True
         else:
-            part, text = piece.part, piece.text
+            part, text = piece.part, piece.text.lstrip("\n") if after_marker else piece.text
+            after_marker = after_marker and not text
         if text and part == wanted:
             yield text
 
