@@ -145,6 +145,21 @@ def test_batch_narrows_when_memory_is_short(model, monkeypatch):
         model.generate_batch(["Once"], samples=6, **SAMPLING)
 
 
+@pytest.mark.parametrize(
+    ("prompt", "options", "error"),
+    [
+        ([7] * 9, {"context": 8}, loopcd.ContextFullError),
+        ([520], {}, loopcd.ArgumentError),
+        ([], {}, loopcd.ArgumentError),
+        ([7], {"top_p": 2}, loopcd.ArgumentError),
+    ],
+)
+def test_a_bad_request_is_refused_before_any_work(model, prompt, options, error):
+    requests = [loopcd.Request("Once", {}), loopcd.Request(prompt, options)]
+    with pytest.raises(error, match=r"^request 1: "):
+        model.as_completed(requests, batch_size=1)
+
+
 def test_batch_edges(model):
     assert model.generate_batch([]) == []
     for prompts, options in (("Once", {}), (["a"], {"samples": 0}), (["a"], {"batch_size": 0})):

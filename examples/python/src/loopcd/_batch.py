@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from ._native import Ids
-from .errors import ArgumentError, OutOfMemoryError
+from .errors import ArgumentError, Error, OutOfMemoryError
 from .generation import Completion, Piece
 from .options import Options
 from .session import Session, advance
@@ -50,6 +50,17 @@ class Batch:
         self._running: list[_Running] = []
         self._trunk: Session | None = None  # holds the prefix that neighbouring prompts share
         self._trunk_options: Options | None = None
+        for job in self._waiting:
+            self._check(job)
+
+    def _check(self, job: Job) -> None:
+        """Refuses now what would lose the work before it. Beginning computes nothing."""
+        try:
+            with self._model.session(**job.options) as session:
+                session.configure(seed=job.seed)
+                session._begin(job.prompt)
+        except Error as error:
+            raise type(error)(f"request {job.number}: {error}") from None
 
     def __iter__(self) -> Iterator[tuple[int, Completion]]:
         while self._waiting or self._running:

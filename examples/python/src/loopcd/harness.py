@@ -81,9 +81,8 @@ class LoopCD(TemplateLM):
                 raise ArgumentError(f"a message spells a special token: {content[:200]!r}")
         if add_generation_prompt:
             return tokenizer.decode(self.model._render(chat_history, {}), special=True)
-        *earlier, reply = (
-            chat_history  # the task has begun the reply, which leaves no room to think
-        )
+        # The task has begun the reply, which leaves no room to think.
+        *earlier, reply = chat_history
         opening = self.model._render(earlier, {"thinking": False})
         return tokenizer.decode(opening, special=True) + reply["content"]
 
