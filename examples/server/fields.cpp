@@ -2,7 +2,6 @@
 
 #include "error.hpp"
 
-#include <algorithm>
 #include <cmath>
 #include <sstream>
 
@@ -131,15 +130,14 @@ Object::Object(const Field &field) : field_(field) {
 }
 
 Field Object::take(const std::string &name) {
-    taken_.push_back(name);
+    taken_.insert(name);
     return member(name);
 }
 
 std::vector<std::pair<std::string, Field>> Object::rest() const {
     std::vector<std::pair<std::string, Field>> members;
     for (const auto &item : field_.json().items()) {
-        if (!item.value().is_null() &&
-            std::find(taken_.begin(), taken_.end(), item.key()) == taken_.end()) {
+        if (!item.value().is_null() && taken_.count(item.key()) == 0) {
             members.emplace_back(item.key(), member(item.key()));
         }
     }

@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -51,5 +52,5 @@ class Object {
     Field member(const std::string &name) const;
 
     Field field_;
-    std::vector<std::string> taken_;
+    std::set<std::string> taken_;
 };

@@ -49,6 +49,12 @@ def test_endless_headers_are_cut_off(llama):
     assert read_all(connection).startswith(b"HTTP/1.1 400")
 
 
+def test_a_message_may_have_as_many_idle_members_as_fit_the_body(llama):
+    message = {"role": "user", "content": "A"} | {f"{i:05x}": [] for i in range(380_000)}
+    body = json.dumps({"messages": [message], "max_tokens": 1}, separators=",:")
+    assert llama.http("/v1/chat/completions", body).status == 200
+
+
 def test_a_wrong_path_or_method(llama):
     assert llama.http("/v1/embeddings", {"input": "A"}).json["error"]["code"] == "unknown_url"
     assert llama.http("/v1/completions").status == 405
