@@ -26,8 +26,8 @@ struct CacheKey {
 
 struct Prompt {
     Tokens tokens;
-    size_t max_tokens = 0;
-    size_t bytes = 0; // of one session at its longest
+    size_t max_tokens = 0; // 0 if it is only to be scored
+    size_t bytes = 0;      // of one session at its longest
 };
 
 // Choice i is sample i % n_samples of prompt i / n_samples.
@@ -39,6 +39,7 @@ struct Work {
     CacheKey key;
     Bias bias;
     bool stream = false;
+    bool scores_prompts = false;
 
     size_t n_choices() const {
         return prompts.size() * n_samples;
@@ -53,7 +54,7 @@ struct Candidate {
     float logprob = 0;
 };
 
-// What loopcd_collect gave for a choice.
+// What loopcd_collect gave for a choice, or the score of a token of its prompt.
 struct Piece {
     size_t choice = 0;
     Candidate chosen; // no token if the piece only says why the choice stopped
@@ -61,6 +62,7 @@ struct Piece {
     std::string text;
     int32_t part = LOOPCD_PART_ANSWER;
     int32_t stop = LOOPCD_STOP_NONE;
+    bool in_prompt = false;
 };
 
 class Job {

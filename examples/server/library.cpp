@@ -6,6 +6,8 @@
 
 namespace {
 
+constexpr size_t choice_size = 64;
+
 // Runs a text function, a second time if its result needs more room than `guess`.
 template <class Buffer, class Function, class... Arguments>
 Buffer fill(size_t guess, Function function, Arguments... arguments) {
@@ -78,6 +80,18 @@ Session copy_prefix(const loopcd_session *session, size_t length) {
     return copy;
 }
 
+double session_number(const loopcd_session *session, const char *name) {
+    double number = 0;
+    call(loopcd_session_get, session, name, &number, nullptr, size_t{0});
+    return number;
+}
+
+std::string session_choice(const loopcd_session *session, const char *name) {
+    char text[choice_size];
+    call(loopcd_session_get, session, name, nullptr, text, sizeof text);
+    return text;
+}
+
 Model::Model(const std::string &path, const Settings &settings) {
     loopcd_model *handle = nullptr;
     call(loopcd_model_open, path.c_str(), make_options(settings).get(), &handle);
@@ -106,7 +120,7 @@ size_t Model::count(const Options &options, const char *name) const {
 }
 
 std::string Model::choice(const Options &options, const char *name) const {
-    char text[64];
+    char text[choice_size];
     call(loopcd_model_get, model_.get(), options.get(), name, nullptr, text, sizeof text);
     return text;
 }

@@ -42,6 +42,10 @@ Options make_options(const Settings &settings);
 // Returns the first `length` tokens of a session as a new one, which shares their cache.
 Session copy_prefix(const loopcd_session *session, size_t length);
 
+// The present value of a session's option.
+double session_number(const loopcd_session *session, const char *name);
+std::string session_choice(const loopcd_session *session, const char *name);
+
 struct Message {
     std::string role, content;
 };

@@ -34,6 +34,14 @@ bool has_visible_token(const Piece &piece) {
     return piece.chosen.token >= 0 && piece.stop != LOOPCD_STOP_END;
 }
 
+// Adds a token to the `logprobs` of a completion.
+void list_token(Json &logprobs, const std::string &token, Json logprob, Json top, size_t offset) {
+    logprobs["tokens"].push_back(token);
+    logprobs["token_logprobs"].push_back(std::move(logprob));
+    logprobs["top_logprobs"].push_back(std::move(top));
+    logprobs["text_offset"].push_back(offset);
+}
+
 Json finish_reason(int32_t stop) {
     if (stop == LOOPCD_STOP_NONE) {
         return nullptr;
@@ -70,9 +78,14 @@ Reply::Reply(const Model &model, std::string model_name, const Job &job, const S
         return;
     }
     for (size_t i = 0; i < drafts_.size(); i++) {
-        const std::string prompt = model.decode(job.work.prompt_of(i).tokens, false);
-        drafts_[i].offset = n_characters(prompt);
-        drafts_[i].unsent.text = style.echo ? prompt : "";
+        const Tokens &prompt = job.work.prompt_of(i).tokens;
+        const std::string text = model.decode(prompt, false);
+        drafts_[i].unsent.text = style.echo ? text : "";
+        if (job.work.scores_prompts) {
+            add_prompt_token(drafts_[i], prompt, nullptr); // nothing predicts the first
+        } else {
+            drafts_[i].offset = n_characters(text);
+        }
     }
 }
 
@@ -82,6 +95,10 @@ bool Reply::is_chat() const {
 
 void Reply::add(const Piece &piece) {
     Draft &draft = drafts_[piece.choice];
+    if (piece.in_prompt) {
+        add_prompt_token(draft, job_.work.prompt_of(piece.choice).tokens, &piece);
+        return;
+    }
     draft.unsent.stop = piece.stop;
     n_tokens_ += piece.chosen.token >= 0 ? 1 : 0;
     if (is_chat()) {
@@ -131,22 +148,41 @@ void Reply::add_completion(Draft &draft, const Piece &piece) {
     const size_t before = draft.offset;
     draft.unsent.text += piece.text;
     draft.offset += n_characters(piece.text);
-    if (!style_.logprobs || !has_visible_token(piece)) {
+    // A client that scores finds the prompt's end by counting back from the last token.
+    if (!style_.logprobs || !(style_.echo ? piece.chosen.token >= 0 : has_visible_token(piece))) {
         return;
     }
 
     const std::string token = model_.decode({piece.chosen.token}, true);
-    Json top = {{token, finite(piece.chosen.logprob)}};
+    // The piece may begin with text that earlier tokens held back.
+    const size_t offset =
+        ends_with(piece.text, token) ? draft.offset - n_characters(token) : before;
+    list_token(draft.unsent.logprobs, token, finite(piece.chosen.logprob), top_logprobs(piece),
+               offset);
+}
+
+void Reply::add_prompt_token(Draft &draft, const Tokens &prompt, const Piece *score) {
+    const size_t index = draft.n_echoed++;
+    list_token(draft.unsent.logprobs, model_.decode({prompt[index]}, true),
+               score != nullptr ? Json(finite(score->chosen.logprob)) : Json(),
+               score != nullptr ? top_logprobs(*score) : Json(), draft.offset);
+
+    // The token may go on with a character that up to three before it began.
+    Tokens recent(&prompt[index - std::min<size_t>(index, 3)], &prompt[index]);
+    const size_t before = n_characters(model_.decode(recent, false));
+    recent.push_back(prompt[index]);
+    draft.offset += n_characters(model_.decode(recent, false)) - before;
+}
+
+// Parts of characters are all spelled U+FFFD. The likeliest keeps that key, so that the greatest
+// value is always the best token's.
+Json Reply::top_logprobs(const Piece &piece) const {
+    Json top = Json::object();
     for (const Candidate &candidate : piece.alternatives) {
         top.emplace(model_.decode({candidate.token}, true), finite(candidate.logprob));
     }
-    Json &logprobs = draft.unsent.logprobs;
-    logprobs["tokens"].push_back(token);
-    logprobs["token_logprobs"].push_back(finite(piece.chosen.logprob));
-    logprobs["top_logprobs"].push_back(std::move(top));
-    // The piece may begin with text that earlier tokens held back.
-    logprobs["text_offset"].push_back(
-        ends_with(piece.text, token) ? draft.offset - n_characters(token) : before);
+    top.emplace(model_.decode({piece.chosen.token}, true), finite(piece.chosen.logprob));
+    return top;
 }
 
 Json Reply::take_choice(size_t index) {

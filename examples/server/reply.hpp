@@ -35,11 +35,14 @@ class Reply {
         bool after_marker = false; // only line feeds have followed <think> or </think>
         bool in_answer = true;     // its last token, markers aside
         size_t offset = 0;         // in characters, from the start of the prompt
+        size_t n_echoed = 0;       // prompt tokens that are listed
     };
 
     bool is_chat() const;
     void add_chat(Draft &draft, const Piece &piece);
     void add_completion(Draft &draft, const Piece &piece);
+    void add_prompt_token(Draft &draft, const Tokens &prompt, const Piece *score);
+    Json top_logprobs(const Piece &piece) const;
     Json describe(const Candidate &candidate) const;
     Json take_choice(size_t index);
     Json envelope(Json choices) const;

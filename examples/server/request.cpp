@@ -99,9 +99,13 @@ std::string read_owner(Object &body) {
     return names.dump();
 }
 
-// Gives a prompt its share of the context and of the cache. A limit that the client did not choose
-// is lowered until it fits.
-Prompt plan(Tokens tokens, const Model &model, const Options &options, bool limit_given,
+struct Limit {
+    size_t max_tokens;
+    bool given; // by the client; any other is lowered until it fits the cache
+};
+
+// Gives a prompt its share of the context and of the cache.
+Prompt plan(Tokens tokens, const Model &model, const Options &options, Limit limit,
             const RequestRules &rules) {
     const size_t context = model.count(options, "context");
     if (tokens.size() >= context) {
@@ -110,10 +114,10 @@ Prompt plan(Tokens tokens, const Model &model, const Options &options, bool limi
                         " tokens, which leaves no room in a context of " + std::to_string(context),
                     {}, "context_length_exceeded");
     }
-    size_t max_tokens = std::min(model.count(options, "max-tokens"), context - tokens.size());
+    size_t max_tokens = std::min(limit.max_tokens, context - tokens.size());
     size_t bytes = 0;
     while ((bytes = model.session_bytes(options, tokens.size() + max_tokens)) > rules.cache_bytes) {
-        if (limit_given || max_tokens <= 1) {
+        if (limit.given || max_tokens <= 1) {
             throw Error(bad_request,
                         "a prompt of " + std::to_string(tokens.size()) + " tokens and a reply of " +
                             std::to_string(max_tokens) + " need " +
@@ -131,7 +135,8 @@ Prompt plan(Tokens tokens, const Model &model, const Options &options, bool limi
 void check_logprobs_held(const Work &work, size_t per_token) {
     size_t held = 0;
     for (const Prompt &prompt : work.prompts) {
-        held += prompt.max_tokens * work.n_samples * per_token;
+        const size_t n_scored = work.scores_prompts ? prompt.tokens.size() : 0;
+        held += (n_scored + prompt.max_tokens) * work.n_samples * per_token;
     }
     if (held > max_held_logprobs) {
         throw Error(bad_request,
@@ -163,11 +168,12 @@ Request read_request(Endpoint endpoint, const std::string &text, const Model &mo
     bool special = false;
     if (endpoint == Endpoint::completions) {
         special = body.take("special").boolean();
-        const Field echo = body.take("echo");
-        style.echo = echo.boolean();
-        if (style.echo && style.logprobs) {
-            echo.unsupported("with logprobs it would score the prompt, as `loopcd score` does");
-        }
+        style.echo = body.take("echo").boolean();
+    }
+    work.scores_prompts = style.echo && style.logprobs;
+    const bool only_scores = work.scores_prompts && json.value("max_tokens", Json()) == 0;
+    if (only_scores) {
+        body.take("max_tokens"); // the library's option begins at 1
     }
     skip_idle_fields(body, work.n_samples);
 
@@ -176,6 +182,7 @@ Request read_request(Endpoint endpoint, const std::string &text, const Model &mo
     const Options options = make_options(work.settings);
     work.key.shape = cache_shape(work.settings, model.choice(options, "guidance"));
     const bool limit_given = work.settings.erase("max-tokens") > 0;
+    const Limit limit{only_scores ? 0 : model.count(options, "max-tokens"), limit_given};
 
     std::vector<Tokens> prompts;
     if (endpoint == Endpoint::chat) {
@@ -184,7 +191,7 @@ Request read_request(Endpoint endpoint, const std::string &text, const Model &mo
         prompts = read_prompts(input, model, special, max_choices / work.n_samples);
     }
     for (Tokens &tokens : prompts) {
-        work.prompts.push_back(plan(std::move(tokens), model, options, limit_given, rules));
+        work.prompts.push_back(plan(std::move(tokens), model, options, limit, rules));
     }
     if (style.logprobs && !work.stream) {
         check_logprobs_held(work, n_alternatives + 1);

@@ -71,7 +71,7 @@ void Scheduler::stop() {
 void Scheduler::run() {
     while (await_work()) {
         try {
-            advance();
+            advance(score());
         } catch (const std::exception &) {
             for (const Sequence &sequence : running_) {
                 sequence.choice().job->fail(to_error());
@@ -115,7 +115,7 @@ void Scheduler::admit() {
         return;
     }
 
-    const size_t n_before = running_.size();
+    bool joined = false; // the list that loopcd_advance is given
     auto choice = waiting_.begin();
     while (choice != waiting_.end() && running_.size() < capacity_.parallel &&
            running_bytes() + choice->prompt().bytes <= capacity_.cache_bytes) {
@@ -129,17 +129,18 @@ void Scheduler::admit() {
             // as many tokens as it has itself.
             Sequence &sequence = running_.emplace_back(model_, *choice, *prefix);
             sequence.rank = n_read_ + sequence.reading();
+            joined |= sequence.generating();
         } catch (const std::exception &) {
             choice->job->fail(to_error());
         }
         choice = waiting_.erase(choice);
         prefixes_.shrink(capacity_.cache_bytes - running_bytes());
     }
+    running_.sort([](const Sequence &a, const Sequence &b) { return a.rank < b.rank; });
 
     // Joining throws away a pass that is under way. So each time that choices join before any token
     // has shown a pass to be complete, the next must wait twice as long, and no prompt starves.
-    if (running_.size() > n_before) {
-        running_.sort([](const Sequence &a, const Sequence &b) { return a.rank < b.rank; });
+    if (joined) {
         patience_ = std::max<Clock::duration>(2 * patience_, slice);
         next_admission_ = Clock::now() + patience_;
     }
@@ -147,6 +148,9 @@ void Scheduler::admit() {
 
 // Returns nothing if the choice does better to wait for a prompt that is being read.
 std::optional<Prefix> Scheduler::best_prefix(const Choice &choice) {
+    if (choice.job->work.scores_prompts) { // a cache holds no logits
+        return Prefix{};
+    }
     const CacheKey &key = choice.job->work.key;
     const Tokens &prompt = choice.prompt().tokens;
     const auto shared_with = [&](const Sequence &other) -> size_t {
@@ -169,26 +173,50 @@ std::optional<Prefix> Scheduler::best_prefix(const Choice &choice) {
     return worth_waiting ? std::nullopt : std::optional(best);
 }
 
-void Scheduler::advance() {
+// Takes one step in the first prompt that is being scored, if any, and returns the time it took.
+Scheduler::Clock::duration Scheduler::score() {
+    const auto start = Clock::now();
+    const auto first = std::find_if(running_.begin(), running_.end(),
+                                    [](const Sequence &sequence) { return sequence.scoring(); });
+    if (first != running_.end()) {
+        try {
+            n_read_ += first->score();
+        } catch (const std::exception &) {
+            first->choice().job->fail(to_error());
+        }
+    }
+    return Clock::now() - start;
+}
+
+// Prompts that are being read get at least `share`, so that scoring does not crowd them out.
+void Scheduler::advance(Clock::duration share) {
+    std::vector<Sequence *> generating;
     std::vector<loopcd_session *> sessions;
-    double seconds = std::chrono::duration<double>(slice).count();
-    for (const Sequence &sequence : running_) {
+    double seconds = std::chrono::duration<double>(std::max<Clock::duration>(slice, share)).count();
+    for (Sequence &sequence : running_) {
+        if (!sequence.generating()) {
+            continue;
+        }
+        generating.push_back(&sequence);
         sessions.push_back(sequence.session());
         if (sequence.reading() == 0) {
             seconds = INFINITY; // its next token ends the call soon, and between two passes
         }
     }
+    if (sessions.empty()) {
+        return;
+    }
     call(loopcd_advance, sessions.data(), sessions.size(), seconds);
 
-    for (Sequence &sequence : running_) {
+    for (Sequence *sequence : generating) {
         try {
-            const size_t reading = sequence.reading();
-            if (sequence.collect()) {
+            const size_t reading = sequence->reading();
+            if (sequence->collect()) {
                 n_read_ += reading;
                 patience_ = {};
             }
         } catch (const std::exception &) {
-            sequence.choice().job->fail(to_error());
+            sequence->choice().job->fail(to_error());
         }
     }
 }

@@ -36,7 +36,8 @@ class Scheduler {
     void retire();
     void admit();
     std::optional<Prefix> best_prefix(const Choice &choice);
-    void advance();
+    Clock::duration score();
+    void advance(Clock::duration share);
     size_t running_bytes() const;
 
     const Model &model_;

@@ -21,7 +21,7 @@ Sequence::Sequence(const Model &model, Choice choice, const Prefix &prefix)
 
     Settings settings = work.settings;
     settings.emplace("seed", std::to_string(work.seed + choice_.sample()));
-    settings.emplace("max-tokens", std::to_string(prompt.max_tokens));
+    settings.emplace("max-tokens", std::to_string(std::max<size_t>(prompt.max_tokens, 1)));
     const Options options = make_options(settings);
     hook_ = std::make_unique<BiasHook>(work.bias, prompt.tokens.size(), model.vocab_size());
     hook_->attach(options.get());
@@ -31,10 +31,41 @@ Sequence::Sequence(const Model &model, Choice choice, const Prefix &prefix)
     session_ = prefix.length > 0 ? copy_prefix(prefix.session, prefix.length)
                                  : model.new_session(work.key.shape);
     call(loopcd_session_configure, session(), options.get());
-    call(loopcd_begin, session(), prompt.tokens.data() + prefix.length, reading_);
+    if (work.scores_prompts && reading_ > 1) {
+        scorer_.emplace(session(), model.vocab_size());
+    } else {
+        begin();
+    }
     if (choice_.sample() == 0) {
         choice_.job->cached_tokens += prefix.length;
     }
+}
+
+void Sequence::begin() {
+    const Prompt &prompt = choice_.prompt();
+    if (prompt.max_tokens > 0) {
+        call(loopcd_begin, session(), &prompt.tokens[prompt.tokens.size() - reading_], reading_);
+        return;
+    }
+    Piece piece;
+    piece.choice = choice_.index;
+    piece.stop = LOOPCD_STOP_LENGTH;
+    stopped_ = true;
+    choice_.job->deliver(std::move(piece));
+}
+
+size_t Sequence::score() {
+    std::vector<Piece> pieces = scorer_->read_some(choice_.prompt().tokens);
+    for (Piece &piece : pieces) {
+        piece.choice = choice_.index;
+        choice_.job->deliver(std::move(piece));
+    }
+    reading_ -= pieces.size();
+    if (reading_ == 1) {
+        scorer_.reset();
+        begin();
+    }
+    return pieces.size();
 }
 
 bool Sequence::collect() {

@@ -1,7 +1,8 @@
-// One choice of a job while it generates: a session, and the way from it to the job's mailbox.
+// One choice of a job while it runs: a session, and the way from it to the job's mailbox.
 #pragma once
 
 #include "prefix_cache.hpp"
+#include "prompt_scorer.hpp"
 
 struct Choice {
     std::shared_ptr<Job> job;
@@ -17,8 +18,11 @@ struct Choice {
 
 class Sequence {
   public:
-    // Begins to generate, reading only the part of the prompt that `prefix` lacks.
+    // Reads only the part of the prompt that `prefix` lacks. A prompt to be scored takes no prefix.
     Sequence(const Model &model, Choice choice, const Prefix &prefix);
+
+    // While `scoring`: hands the job the scores of some more of the prompt, and returns how many.
+    size_t score();
 
     // Hands the session's news to the job, and returns whether there was a token among them.
     bool collect();
@@ -29,7 +33,14 @@ class Sequence {
     loopcd_session *session() const {
         return session_.get();
     }
-    // The prompt tokens that it began with, or 0 once it has read them.
+    // Whether it has yet to begin generating.
+    bool scoring() const {
+        return scorer_.has_value();
+    }
+    bool generating() const {
+        return !scoring() && !over();
+    }
+    // The prompt tokens that it has to read, less any that are scored; 0 after its first token.
     size_t reading() const {
         return reading_;
     }
@@ -40,9 +51,12 @@ class Sequence {
     size_t rank = 0; // the scheduler's: prompts are read in this order
 
   private:
+    void begin();
+
     Choice choice_;
     std::unique_ptr<BiasHook> hook_;
     Session session_;
+    std::optional<PromptScorer> scorer_;
     size_t reading_;
     bool stopped_ = false;
 };

@@ -221,7 +221,11 @@ def test_a_chat_field_is_refused_by_name(llama, field, value):
         ({"suffix": "B"}, "suffix"),
         ({"best_of": 2}, "best_of"),
         ({"best_of": 1, "n": 2}, "best_of"),
-        ({"echo": True, "logprobs": 1}, "echo"),
+        ({"echo": True, "max_tokens": 0}, "max_tokens"),
+        (
+            {"prompt": [7] * 400, "echo": True, "n": 128, "logprobs": 20, "max_tokens": 0},
+            "logprobs",
+        ),
         ({"n": 128, "logprobs": 20}, "logprobs"),
     ],
 )

@@ -6,27 +6,10 @@ from collections import Counter
 import numpy as np
 import pytest
 from harness import FIXTURES, serve
-from safetensors.numpy import load_file
-from tokenizers import Tokenizer
+from reference import EXPECTED, TOKENIZER, fixture, log_softmax, spell
 
-
-def fixture(family):
-    folder = FIXTURES / family
-    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
-    return load_file(folder / "expected.safetensors"), tokenizer
-
-
-EXPECTED, TOKENIZER = fixture("ouro")
 PROMPT = EXPECTED["tokens"][:8].tolist()
 GREEDY = {"temperature": 0, "end_tokens": "ignore", "max_tokens": 24}
-
-
-def log_softmax(logits):
-    return logits - np.logaddexp.reduce(logits.astype(np.float64))
-
-
-def spell(token):
-    return TOKENIZER.decode([int(token)], skip_special_tokens=False)
 
 
 @pytest.mark.parametrize("family", ["ouro", "huginn", "parcae", "qwen3", "llama"])
