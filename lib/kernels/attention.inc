@@ -1,5 +1,8 @@
 /* Attention over a paged cache. The softmax runs over spans fixed by absolute position, and the
- * integer sums inside a span have no order, so a query's bits do not depend on the others. */
+ * integer sums inside a span have no order, so a query's bits do not depend on the others.
+ *
+ * Scores are powers of two. Those of an int8 cache include the value's scale, so that the largest
+ * of a span gives the scale for rounding its weights. */
 
 #define SPAN 256
 #define SPAN_PAGES (SPAN / LOOPCD_LANES)
@@ -15,63 +18,25 @@ typedef struct {
     size_t n_queries;
     const loopcd_query *queries;
 
-    /* The span: its first position, its pages, and how many of its positions each query sees. */
-    size_t first, n_pages, seen[LOOPCD_MAX_QUERIES];
+    /* The span: its pages, and how many of its positions each query sees. */
+    size_t n_pages, seen[LOOPCD_MAX_QUERIES];
     const uint8_t *pages[SPAN_PAGES + PAGES_AHEAD];
-    _Alignas(64) float scores[LOOPCD_MAX_QUERIES][SPAN];
+    _Alignas(64) float scores[LOOPCD_MAX_QUERIES][SPAN + LOOPCD_LANES];
+    _Alignas(64) float unscales[SPAN]; /* what takes a value's scale out of its weight */
 
-    /* The running softmax. */
-    float largest[LOOPCD_MAX_QUERIES], total[LOOPCD_MAX_QUERIES];
+    /* The running softmax, with a lane for each query. When a span is added to a query's sums,
+     * `kept` multiplies them and `share` the span. */
+    _Alignas(64) float largest[LOOPCD_LANES], span_largest[LOOPCD_LANES];
+    _Alignas(64) float kept[LOOPCD_LANES], share[LOOPCD_LANES];
+    vf totals[LOOPCD_MAX_QUERIES];
     _Alignas(64) float sums[LOOPCD_MAX_QUERIES][LOOPCD_MAX_HEAD];
 
-    /* With an int8 cache. */
+    /* With an int8 cache. The values' offset adds `offsets` times itself to each sum. */
+    vf offsets[LOOPCD_MAX_QUERIES];
     _Alignas(64) int8_t query_bytes[LOOPCD_MAX_QUERIES][LOOPCD_MAX_HEAD];
     _Alignas(64) int8_t digits[2 * LOOPCD_MAX_QUERIES][SPAN];
-    loopcd_block_scale query_scales[LOOPCD_MAX_QUERIES], digit_scales[2 * LOOPCD_MAX_QUERIES];
+    loopcd_block_scale query_scales[LOOPCD_MAX_QUERIES];
 } attention;
-
-LOOPCD_INLINE size_t key_scales_at(size_t width) {
-    return width * LOOPCD_LANES;
-}
-
-LOOPCD_INLINE size_t value_scales_at(size_t width) {
-    return key_scales_at(width) + LOOPCD_LANES * sizeof(float);
-}
-
-LOOPCD_INLINE size_t values_at(size_t width) {
-    return value_scales_at(width) + LOOPCD_LANES * sizeof(float);
-}
-
-LOOPCD_KERNEL loopcd_block_scale round_head(int8_t *out, const float *x, size_t n) {
-    _Alignas(64) float rotated[LOOPCD_MAX_HEAD];
-    const size_t width = loopcd_padded(n);
-    for (size_t at = 0, size; at < width; at += size) {
-        size = loopcd_block_at(at, width);
-        rotate(rotated + at, x + at, n - at, size);
-    }
-    return round_to_int8(out, rotated, width);
-}
-
-LOOPCD_KERNEL void remember(const loopcd_head *head, size_t position, const float *key,
-                            const float *value) {
-    const size_t width = loopcd_padded(head->width), lane = position % LOOPCD_LANES;
-    uint8_t *page = loopcd_head_page(head, position / LOOPCD_LANES);
-    if (head->exact) {
-        float *keys = (float *)page;
-        for (size_t i = 0; i < head->width; i++)
-            keys[i * LOOPCD_LANES + lane] = key[i];
-        prepare((uint8_t *)(keys + (LOOPCD_LANES + lane) * width), value, head->width, true);
-        return;
-    }
-    int8_t bytes[LOOPCD_MAX_HEAD];
-    ((float *)(page + key_scales_at(width)))[lane] = round_head(bytes, key, head->width).scale;
-    fill_lane(page, lane, bytes, width, 0x80808080);
-    ((float *)(page + value_scales_at(width)))[lane] = round_head(bytes, value, head->width).scale;
-    uint8_t *values = page + values_at(width) + lane / 4 * 4 * LOOPCD_LANES + lane % 4;
-    EACH_VECTOR (at, width)
-        for (size_t i = 0; i < LOOPCD_LANES; i++)
-            values[at * LOOPCD_LANES + 4 * i] = (uint8_t)bytes[at + i] ^ 0x80;
-}
 
 LOOPCD_INLINE void score_tile(size_t n_rows, attention *a, size_t query) {
     const size_t width = a->width;
@@ -92,13 +57,14 @@ LOOPCD_INLINE void score_tile(size_t n_rows, attention *a, size_t query) {
             at += 4;
         } while (at < width);
         EACH_PANEL (p) {
-            LOOPCD_PREFETCH(pages[p] + value_scales_at(width));
             LOOPCD_PREFETCH(pages[p + PAGES_AHEAD] + key_scales_at(width));
+            LOOPCD_PREFETCH(pages[p + PAGES_AHEAD] + value_scales_at(width));
+            const vf value_scales = vf_load(pages[p] + value_scales_at(width));
             const vf key_scales = vf_load(pages[p] + key_scales_at(width));
             EACH_ROW (r) {
                 const vf scales = vf_mul(key_scales, vf_set(a->query_scales[query + r].scale));
                 vf_store(a->scores[query + r] + (page + p) * LOOPCD_LANES,
-                         vf_mul(vf_from_int(sums.at[r][p]), scales));
+                         vf_fma(vf_from_int(sums.at[r][p]), scales, value_scales));
             }
         }
     }
@@ -110,7 +76,7 @@ LOOPCD_KERNEL void score_int8(attention *a) {
 }
 
 LOOPCD_KERNEL void score_exact(attention *a) {
-    const vf scale = vf_set(1 / sqrtf((float)a->head->width));
+    const vf scale = vf_set(LOOPCD_LOG2_E / sqrtf((float)a->head->width));
     for (size_t page = 0; page < a->n_pages; page += TILE_PANELS)
         for (size_t query = 0; query < a->n_queries; query++) {
             const float *q = a->queries[query].query;
@@ -127,61 +93,63 @@ LOOPCD_KERNEL void score_exact(attention *a) {
         }
 }
 
-/* Turns a query's scores into weights, and rescales what it has summed to the new largest score. */
-LOOPCD_KERNEL void soften(attention *a, size_t query) {
-    float *scores = a->scores[query];
-    const size_t seen = a->seen[query];
-    for (size_t i = seen; i < loopcd_padded(seen); i++)
-        scores[i] = -INFINITY;
-    vf largest = vf_set(a->largest[query]), total = vf_set(0);
-    EACH_VECTOR (at, seen)
-        largest = vf_max(largest, vf_load(scores + at));
-    largest = vf_set(vf_largest(largest));
-    EACH_VECTOR (at, seen) {
-        const vf weights = vf_exp(vf_sub(vf_load(scores + at), largest));
-        vf_store(scores + at, weights);
-        total = vf_add(total, weights);
+/* Hides what each query does not see, and finds how its span and its sums weigh against each other.
+ * The queries go through each step together, so that their waits overlap. */
+LOOPCD_KERNEL void weigh_span(attention *a) {
+    const size_t size = a->n_pages * LOOPCD_LANES;
+    for (size_t query = 0; query < a->n_queries; query++)
+        for (size_t at = a->seen[query]; at < size; at += LOOPCD_LANES)
+            vf_store(a->scores[query] + at, vf_set(-INFINITY));
+    for (size_t query = 0; query < a->n_queries; query++) {
+        vf largest = vf_set(-FLT_MAX);
+        EACH_VECTOR (at, size)
+            largest = vf_max(largest, vf_load(a->scores[query] + at));
+        a->span_largest[query] = vf_largest(largest);
     }
-    const vf shrink = vf_exp(vf_sub(vf_set(a->largest[query]), largest));
-    EACH_VECTOR (at, a->width)
-        vf_store(a->sums[query] + at, vf_mul(vf_load(a->sums[query] + at), shrink));
-    a->total[query] = a->total[query] * part_first(shrink.part[0]) + vf_sum(total);
-    a->largest[query] = part_first(largest.part[0]);
+    const vf before = vf_load(a->largest), span = vf_load(a->span_largest);
+    const vf largest = vf_max(before, span);
+    vf_store(a->largest, largest);
+    vf_store(a->kept, vf_exp2(vf_sub(before, largest)));
+    vf_store(a->share, vf_exp2(vf_sub(span, largest)));
 }
 
-/* Folds the values' scales into a query's weights, and rounds them to two digits. */
-LOOPCD_KERNEL void round_weights(attention *a, size_t query) {
-    float *weights = a->scores[query];
-    int8_t *high = a->digits[2 * query], *low = a->digits[2 * query + 1];
-    size_t seen = a->seen[query];
-    vf largest = vf_set(0), high_sum = vf_set(0), low_sum = vf_set(0);
-    EACH_VECTOR (at, seen) {
-        const uint8_t *scales = a->pages[at / LOOPCD_LANES] + value_scales_at(a->width);
-        const vf scaled =
-            vf_mul(vf_load(weights + at), vf_load_some((const float *)scales, seen - at));
-        vf_store(weights + at, scaled);
-        largest = vf_peak(largest, scaled);
+LOOPCD_INLINE vf add_span(const attention *a, size_t query, vf sum, vf span) {
+    return vf_fma(sum, vf_set(a->kept[query]), vf_mul(span, vf_set(a->share[query])));
+}
+
+/* A vector of a query's weights. The span's largest is 1. */
+LOOPCD_INLINE vf soften(const attention *a, size_t query, size_t at) {
+    return vf_exp2(vf_sub(vf_load(a->scores[query] + at), vf_set(a->span_largest[query])));
+}
+
+LOOPCD_INLINE vf join_digits(vi high, vi low) {
+    return vf_fma(vf_from_int(low), vf_set(1.0f / DIGIT), vf_from_int(high));
+}
+
+/* Rounds each query's weights to two digits, the largest to 127 and 0. Only the span's first
+ * `n_written` positions hold a value. */
+LOOPCD_KERNEL void round_weights(attention *a, size_t n_written) {
+    EACH_VECTOR (at, n_written) {
+        const vf scales = vf_load(a->pages[at / LOOPCD_LANES] + value_scales_at(a->width));
+        vf_store(a->unscales + at, vf_exp2(vf_sub(vf_set(0), scales)));
     }
-    const float scale = vf_largest_peak(largest) / 127;
-    if (!isfinite(scale))
-        seen = 0;
-    const vf inverse = vf_set(inverse_or_zero(scale));
-    EACH_VECTOR (at, seen) {
-        const vf scaled = vf_mul(vf_load(weights + at), inverse);
-        const vi first = vi_round(scaled);
-        const vi second = vi_round(vf_mul(vf_sub(scaled, vf_from_int(first)), vf_set(DIGIT)));
-        vi_store_bytes(high + at, first);
-        vi_store_bytes(low + at, second);
-        high_sum = vf_add(high_sum, vf_from_int(first));
-        low_sum = vf_add(low_sum, vf_from_int(second));
+    for (size_t at = n_written; at % LOOPCD_LANES; at++)
+        a->unscales[at] = 0;
+    for (size_t query = 0; query < a->n_queries; query++) {
+        vf total = vf_set(0), offset = vf_set(0);
+        EACH_VECTOR (at, n_written) {
+            const vf weights = vf_mul(soften(a, query, at), vf_set(127));
+            total = vf_fma(weights, vf_load(a->unscales + at), total);
+            const vi high = vi_round(weights);
+            const vi low = vi_round(vf_mul(vf_sub(weights, vf_from_int(high)), vf_set(DIGIT)));
+            vi_store_bytes(a->digits[2 * query] + at, high);
+            vi_store_bytes(a->digits[2 * query + 1] + at, low);
+            offset = vf_add(offset, join_digits(high, low));
+        }
+        a->totals[query] = add_span(a, query, a->totals[query], total);
+        if (OFFSET_WEIGHTS)
+            a->offsets[query] = add_span(a, query, a->offsets[query], offset);
     }
-    for (size_t at = loopcd_padded(seen); at < a->n_pages * LOOPCD_LANES; at += LOOPCD_LANES) {
-        vi_store_bytes(high + at, vi_set(0));
-        vi_store_bytes(low + at, vi_set(0));
-    }
-    a->digit_scales[2 * query] = (loopcd_block_scale){scale, -128 * (int32_t)vf_sum(high_sum)};
-    a->digit_scales[2 * query + 1] =
-        (loopcd_block_scale){scale / DIGIT, -128 * (int32_t)vf_sum(low_sum)};
 }
 
 /* A row here is one digit of one query. */
@@ -192,7 +160,7 @@ LOOPCD_INLINE void mix_tile(size_t n_rows, attention *a, size_t row, size_t chan
         const size_t first = loopcd_min(channel + p * LOOPCD_LANES, a->width - LOOPCD_LANES);
         offsets[p] = values_at(a->width) + first * LOOPCD_LANES;
         EACH_ROW (r)
-            sums.at[r][p] = vi_bias(a->digit_scales[row + r].bias);
+            sums.at[r][p] = vi_set(0);
     }
     size_t at = 0;
     do {
@@ -207,16 +175,14 @@ LOOPCD_INLINE void mix_tile(size_t n_rows, attention *a, size_t row, size_t chan
         at += 4;
     } while (at < a->n_pages * LOOPCD_LANES);
     EACH_PANEL (p)
-        EACH_ROW (r) {
-            float *sum = a->sums[(row + r) / 2] + channel + p * LOOPCD_LANES;
-            const vf scale = vf_set(a->digit_scales[row + r].scale);
-            vf_store(sum, vf_fma(vf_from_int(sums.at[r][p]), scale, vf_load(sum)));
+        EACH_OF (i, n_rows / 2) {
+            float *sum = a->sums[row / 2 + i] + channel + p * LOOPCD_LANES;
+            const vf span = join_digits(sums.at[2 * i][p], sums.at[2 * i + 1][p]);
+            vf_store(sum, add_span(a, row / 2 + i, vf_load(sum), span));
         }
 }
 
 LOOPCD_KERNEL void mix_int8(attention *a) {
-    for (size_t query = 0; query < a->n_queries; query++)
-        round_weights(a, query);
     for (size_t channel = 0; channel < a->width; channel += TILE_PANELS * LOOPCD_LANES)
         for (size_t row = 0; row < 2 * a->n_queries; row += TILE_ROWS) {
             const size_t left = 2 * a->n_queries - row;
@@ -229,15 +195,27 @@ LOOPCD_KERNEL void mix_int8(attention *a) {
         }
 }
 
+LOOPCD_KERNEL void weigh_exact(attention *a) {
+    for (size_t query = 0; query < a->n_queries; query++) {
+        vf total = vf_set(0);
+        EACH_VECTOR (at, a->seen[query]) {
+            const vf weights = soften(a, query, at);
+            vf_store(a->scores[query] + at, weights);
+            total = vf_add(total, weights);
+        }
+        a->totals[query] = add_span(a, query, a->totals[query], total);
+    }
+}
+
 LOOPCD_KERNEL void mix_exact(attention *a) {
     const size_t width = a->width;
     for (size_t channel = 0; channel < width; channel += TILE_PANELS * LOOPCD_LANES)
         for (size_t query = 0; query < a->n_queries; query++) {
             vf sums[TILE_PANELS];
-            size_t firsts[TILE_PANELS]; /* vectors past the head repeat its last */
+            size_t firsts[TILE_PANELS]; /* vectors past the head repeat its last, and go unread */
             EACH_PANEL (p) {
                 firsts[p] = loopcd_min(channel + p * LOOPCD_LANES, width - LOOPCD_LANES);
-                sums[p] = vf_load(a->sums[query] + firsts[p]);
+                sums[p] = vf_set(0);
             }
             for (size_t at = 0; at < a->seen[query]; at++) {
                 const float *values = (const float *)a->pages[at / LOOPCD_LANES] +
@@ -246,9 +224,43 @@ LOOPCD_KERNEL void mix_exact(attention *a) {
                     sums[p] =
                         vf_fma(vf_set(a->scores[query][at]), vf_load(values + firsts[p]), sums[p]);
             }
-            EACH_PANEL (p)
-                vf_store(a->sums[query] + firsts[p], sums[p]);
+            EACH_PANEL (p) {
+                float *sum = a->sums[query] + channel + p * LOOPCD_LANES;
+                vf_store(sum, add_span(a, query, vf_load(sum), sums[p]));
+            }
         }
+}
+
+/* Returns the most positions that a query sees. */
+LOOPCD_KERNEL size_t start_queries(attention *a) {
+    size_t length = 0;
+    vf_store(a->largest, vf_set(-FLT_MAX));
+    vf_store(a->span_largest, vf_set(-FLT_MAX));
+    for (size_t i = 0; i < a->n_queries; i++) {
+        length = loopcd_max(length, a->queries[i].length);
+        a->totals[i] = a->offsets[i] = vf_set(0);
+        EACH_VECTOR (at, loopcd_round_up(a->width, LOOPCD_STRIP))
+            vf_store(a->sums[i] + at, vf_set(0));
+        if (!a->head->exact) {
+            a->query_scales[i] = round_head(a->query_bytes[i], a->queries[i].query, a->head->width);
+            a->query_scales[i].scale *= LOOPCD_LOG2_E / sqrtf((float)a->head->width);
+        }
+    }
+    return length;
+}
+
+LOOPCD_KERNEL void finish_queries(attention *a) {
+    for (size_t i = 0; i < a->n_queries; i++) {
+        const vf offset = vf_set(128 * vf_sum(a->offsets[i]));
+        const vf inverse = vf_set(1 / vf_sum(a->totals[i]));
+        EACH_VECTOR (at, a->width)
+            vf_store(a->sums[i] + at, vf_mul(vf_sub(vf_load(a->sums[i] + at), offset), inverse));
+    }
+    for (size_t i = 0; i < a->n_queries; i++) {
+        if (!a->head->exact)
+            rotate_back(a->sums[i], a->width);
+        memcpy(a->queries[i].output, a->sums[i], a->head->width * sizeof(float));
+    }
 }
 
 LOOPCD_KERNEL void attend(const loopcd_head *head, const loopcd_query *queries, size_t n_queries) {
@@ -257,40 +269,25 @@ LOOPCD_KERNEL void attend(const loopcd_head *head, const loopcd_query *queries, 
     a.width = loopcd_padded(head->width);
     a.queries = queries;
     a.n_queries = n_queries;
-    size_t length = 0;
-    for (size_t i = 0; i < n_queries; i++) {
-        length = loopcd_max(length, queries[i].length);
-        a.largest[i] = -INFINITY;
-        a.total[i] = 0;
-        memset(a.sums[i], 0, loopcd_round_up(a.width, LOOPCD_STRIP) * sizeof(float));
-        if (!head->exact) {
-            a.query_scales[i] = round_head(a.query_bytes[i], queries[i].query, head->width);
-            a.query_scales[i].scale /= sqrtf((float)head->width);
-        }
-    }
-
-    for (a.first = 0; a.first < length; a.first += SPAN) {
-        const size_t last_page = (length - 1) / LOOPCD_LANES, first_page = a.first / LOOPCD_LANES;
+    const size_t length = start_queries(&a);
+    for (size_t first = 0; first < length; first += SPAN) {
+        const size_t last_page = (length - 1) / LOOPCD_LANES, first_page = first / LOOPCD_LANES;
         a.n_pages = loopcd_min(SPAN_PAGES, last_page + 1 - first_page);
         for (size_t i = 0; i < loopcd_round_up(a.n_pages, TILE_PANELS) + PAGES_AHEAD; i++)
             a.pages[i] = loopcd_head_page(head, loopcd_min(first_page + i, last_page));
-        (head->exact ? score_exact : score_int8)(&a);
-        for (size_t i = 0; i < n_queries; i++) {
-            a.seen[i] = loopcd_min(SPAN, loopcd_max(queries[i].length, a.first) - a.first);
-            if (a.seen[i] > 0)
-                soften(&a, i);
+        for (size_t i = 0; i < n_queries; i++)
+            a.seen[i] = loopcd_min(SPAN, loopcd_max(queries[i].length, first) - first);
+        if (head->exact) {
+            score_exact(&a);
+            weigh_span(&a);
+            weigh_exact(&a);
+            mix_exact(&a);
+        } else {
+            score_int8(&a);
+            weigh_span(&a);
+            round_weights(&a, loopcd_min(SPAN, length - first));
+            mix_int8(&a);
         }
-        (head->exact ? mix_exact : mix_int8)(&a);
     }
-
-    for (size_t i = 0; i < n_queries; i++) {
-        for (size_t at = 0, size; !head->exact && at < a.width; at += size) {
-            size = loopcd_block_at(at, a.width);
-            rotate_back(a.sums[i] + at, size);
-        }
-        const vf inverse = vf_set(1 / a.total[i]);
-        EACH_VECTOR (at, head->width)
-            vf_store_some(queries[i].output + at, vf_mul(vf_load(a.sums[i] + at), inverse),
-                          head->width - at);
-    }
+    finish_queries(&a);
 }

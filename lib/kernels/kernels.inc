@@ -11,8 +11,11 @@
 #include "kernels/lanes.inc"
 
 #include "kernels/elementwise.inc"
+#include "kernels/rotate.inc"
+
 #include "kernels/quantise.inc"
 
+#include "kernels/page.inc"
 #include "kernels/product.inc"
 
 #include "kernels/attention.inc"

@@ -169,19 +169,30 @@ LOOPCD_INLINE void vf_store_some(float *to, vf x, size_t n) {
     loopcd_copy_padded(to, n * sizeof(float), padded, n * sizeof(float));
 }
 
-/* Within 2 units in the last place, and exactly 0 from -88 down. */
+/* 2^(n + x unit) for |x unit| up to a half, by a minimax polynomial within 1e-7. */
+LOOPCD_INLINE vf vf_power(vi n, vf x, float unit) {
+    const double u = unit;
+    vf series = vf_set((float)(0.00132646727 * u * u * u * u * u));
+    series = vf_fma(series, x, vf_set((float)(0.00967155532 * u * u * u * u)));
+    series = vf_fma(series, x, vf_set((float)(0.0555073426 * u * u * u)));
+    series = vf_fma(series, x, vf_set((float)(0.240222414 * u * u)));
+    series = vf_fma(series, x, vf_set((float)(0.693146977 * u)));
+    return vf_mul(vf_fma(series, x, vf_set(1)), vf_pow2(n));
+}
+
+/* For x up to 127, and exactly 0 from -127 down. */
+LOOPCD_INLINE vf vf_exp2(vf x) {
+    x = vf_max(vf_set(-127), x);
+    const vi n = vi_round(x);
+    return vf_power(n, vf_sub(x, vf_from_int(n)), 1);
+}
+
+/* Exactly 0 from -88 down. */
 LOOPCD_INLINE vf vf_exp(vf x) {
     x = vf_min(vf_set(88), vf_max(vf_set(-88), x));
-    const vi exponent = vi_round(vf_mul(x, vf_set(1.44269504f)));
+    const vi exponent = vi_round(vf_mul(x, vf_set(LOOPCD_LOG2_E)));
     const vf n = vf_from_int(exponent);
     /* ln 2 in two pieces, the first so short that its product with n is exact. */
-    const vf r = vf_fma(n, vf_set(2.12194440e-4f), vf_fma(n, vf_set(-0.693359375f), x));
-    vf series = vf_fma(r, vf_set(1.0f / 5040), vf_set(1.0f / 720));
-    series = vf_fma(series, r, vf_set(1.0f / 120));
-    series = vf_fma(series, r, vf_set(1.0f / 24));
-    series = vf_fma(series, r, vf_set(1.0f / 6));
-    series = vf_fma(series, r, vf_set(0.5f));
-    series = vf_fma(series, r, vf_set(1));
-    series = vf_fma(series, r, vf_set(1));
-    return vf_mul(series, vf_pow2(exponent));
+    const vf rest = vf_fma(n, vf_set(2.12194440e-4f), vf_fma(n, vf_set(-0.693359375f), x));
+    return vf_power(exponent, rest, LOOPCD_LOG2_E);
 }

@@ -74,8 +74,8 @@ static inline size_t loopcd_input_bytes(size_t n_in, bool exact) {
 }
 
 /* The keys and values of one head at the 16 positions of a page, with w the padded head width.
- *   int8    keys as a panel [w / 4][16 positions][4], rotated; 16 key scales; 16 value scales;
- *           values as panels [w / 16][4][16 channels][4 positions], rotated
+ *   int8    keys as a panel [w / 4][16 positions][4], rotated; 16 key scales; log2 of 16 value
+ *           scales; values as panels [w / 16][4][16 channels][4 positions], rotated
  *   exact   floats: keys [w][16 positions], values [16 positions][w] */
 static inline size_t loopcd_head_page_bytes(size_t head_width, bool exact) {
     const size_t values = 2 * loopcd_padded(head_width) * LOOPCD_LANES;

@@ -1,68 +1,15 @@
-/* Rotation and rounding of inputs and weights; layout.h has the formats. No step here rounds
- * differently on another ISA. */
-
-static const float butterfly_signs[4][LOOPCD_LANES] = {
-    {1, -1, 1, -1, 1, -1, 1, -1, 1, -1, 1, -1, 1, -1, 1, -1},
-    {1, 1, -1, -1, 1, 1, -1, -1, 1, 1, -1, -1, 1, 1, -1, -1},
-    {1, 1, 1, 1, -1, -1, -1, -1, 1, 1, 1, 1, -1, -1, -1, -1},
-    {1, 1, 1, 1, 1, 1, 1, 1, -1, -1, -1, -1, -1, -1, -1, -1},
-};
-
-LOOPCD_INLINE vf hadamard_lanes(vf x) {
-    LOOPCD_UNROLL
-    for (size_t stage = 0; stage < 4; stage++)
-        x = vf_fma(x, vf_load(butterfly_signs[stage]), vf_swap(x, (size_t)1 << stage));
-    return x;
-}
-
-/* The stages between vectors, two at a time while they last. */
-LOOPCD_INLINE void hadamard_vectors(float *x, size_t size) {
-    size_t gap = LOOPCD_LANES;
-    for (; 4 * gap <= size; gap *= 4)
-        for (float *group = x; group < x + size; group += 4 * gap)
-            for (float *at = group; at < group + gap; at += LOOPCD_LANES) {
-                const vf a = vf_load(at), b = vf_load(at + gap);
-                const vf c = vf_load(at + 2 * gap), d = vf_load(at + 3 * gap);
-                vf_store(at, vf_add(vf_add(a, b), vf_add(c, d)));
-                vf_store(at + gap, vf_add(vf_sub(a, b), vf_sub(c, d)));
-                vf_store(at + 2 * gap, vf_sub(vf_add(a, b), vf_add(c, d)));
-                vf_store(at + 3 * gap, vf_sub(vf_sub(a, b), vf_sub(c, d)));
-            }
-    if (gap < size)
-        for (float *at = x; at < x + gap; at += LOOPCD_LANES) {
-            const vf a = vf_load(at), b = vf_load(at + gap);
-            vf_store(at, vf_add(a, b));
-            vf_store(at + gap, vf_sub(a, b));
-        }
-}
-
-/* Rotates a block of `size`, of which `x` has the first `n` or more; the rest are zero. */
-LOOPCD_KERNEL void rotate(float *out, const float *x, size_t n, size_t size) {
-    const vf scale = vf_set(1 / sqrtf((float)size));
-    EACH_VECTOR (at, size) {
-        const vf factor = vf_mul(vf_load(loopcd_rotation_signs + at), scale);
-        vf_store(out + at, hadamard_lanes(vf_mul(vf_load_some(x + at, n - at), factor)));
-    }
-    hadamard_vectors(out, size);
-}
-
-LOOPCD_KERNEL void rotate_back(float *x, size_t size) {
-    const vf scale = vf_set(1 / sqrtf((float)size));
-    hadamard_vectors(x, size);
-    EACH_VECTOR (at, size) {
-        const vf factor = vf_mul(vf_load(loopcd_rotation_signs + at), scale);
-        vf_store(x + at, vf_mul(hadamard_lanes(vf_load(x + at)), factor));
-    }
-}
+/* Rounding of inputs and weights; layout.h has the formats. No step here rounds differently on
+ * another ISA. */
 
 /* 0 where the inverse would overflow, or `x` is NaN; the scale then carries the NaN. */
 LOOPCD_INLINE float inverse_or_zero(float x) {
     return x > 1e-30f ? 1 / x : 0;
 }
 
-/* Rounds whole vectors to bytes, the largest to 127. */
-LOOPCD_KERNEL loopcd_block_scale round_to_int8(int8_t *out, const float *x, size_t size) {
-    const float scale = peak(x, size) / 127;
+/* Rounds whole vectors to bytes, the `largest` to 127. */
+LOOPCD_INLINE loopcd_block_scale round_to_int8(int8_t *out, const float *x, size_t size,
+                                               float largest) {
+    const float scale = largest / 127;
     if (!isfinite(scale)) {
         memset(out, 0, size);
         return (loopcd_block_scale){NAN, 0};
@@ -83,12 +30,18 @@ LOOPCD_KERNEL void prepare(uint8_t *out, const float *x, size_t n, bool exact) {
         loopcd_copy_padded(out, width * sizeof(float), x, n * sizeof(float));
         return;
     }
+    /* A block waits long for its peak and the divisions by it, so the next one goes first. */
+    _Alignas(64) float rotated[2][LOOPCD_BLOCK];
     loopcd_block_scale *scales = (loopcd_block_scale *)(out + width);
-    for (size_t at = 0, size; at < width; at += size) {
-        _Alignas(64) float rotated[LOOPCD_BLOCK];
-        size = loopcd_block_at(at, width);
-        rotate(rotated, x + at, n - at, size);
-        *scales++ = round_to_int8((int8_t *)out + at, rotated, size);
+    size_t end = loopcd_block_at(0, width);
+    float largest = rotate(rotated[0], x, n, 0, end);
+    for (size_t first = 0, i = 0; first < width; i++) {
+        const size_t next_end = end < width ? end + loopcd_block_at(end, width) : end;
+        const float next = end < width ? rotate(rotated[~i & 1], x + end, n, end, next_end) : 0;
+        scales[i] = round_to_int8((int8_t *)out + first, rotated[i & 1], end - first, largest);
+        first = end;
+        end = next_end;
+        largest = next;
     }
 }
 
@@ -104,34 +57,35 @@ LOOPCD_INLINE void fill_lane(uint8_t *panel, size_t lane, const void *bytes, siz
 }
 
 /* Writes one output's weights for a block, and returns their scale. */
-LOOPCD_KERNEL float quantise_int8(uint8_t *panel, size_t lane, const float *x, size_t size) {
+LOOPCD_KERNEL float quantise_int8(uint8_t *panel, size_t lane, const float *x, size_t size,
+                                  float largest) {
     int8_t bytes[LOOPCD_BLOCK];
-    const float scale = round_to_int8(bytes, x, size).scale;
+    const float scale = round_to_int8(bytes, x, size, largest).scale;
     fill_lane(panel, lane, bytes, size, 0x80808080);
     return scale;
 }
 
 LOOPCD_KERNEL float quantise_int4(uint8_t *panel, size_t lane, const float *x, size_t size) {
-    const float energy = dot(x, x, size);
+    const float energy = sum_of_squares(x, size);
     if (!isfinite(energy))
         return NAN;
     const vf inverse = vf_set(LOOPCD_INT4_SIGMA * inverse_or_zero(sqrtf(energy / (float)size)));
     int8_t numbers[LOOPCD_BLOCK];
     vf overlap = vf_set(0);
     EACH_VECTOR (at, size) {
-        const vf value = vf_load(x + at), scaled = vf_mul(value, inverse);
-        vf number = vf_set(0), level = vf_set((float)loopcd_int4_levels[0] - 128);
-        for (size_t i = 1; i < 16; i++) {
-            const float below = loopcd_int4_levels[i - 1], above = loopcd_int4_levels[i];
+        const vf value = vf_load(x + at), scaled = vf_mul(vf_mul(value, inverse), vf_set(0x1p40f));
+        /* The level's number is counted in the fraction, below the level itself. */
+        vf both = vf_set((float)loopcd_int4_levels[0] - 128);
+        EACH_OF (i, 15) {
+            const float below = loopcd_int4_levels[i], above = loopcd_int4_levels[i + 1];
             /* 1 past the midpoint and 0 short of it: floats there are further apart than 2^-40,
              * except at 0, where either level will do but a fraction will not. */
-            const vf past =
-                vf_mul(vf_sub(scaled, vf_set((below + above) / 2 - 127.999f)), vf_set(0x1p40f));
+            const vf past = vf_sub(scaled, vf_set(((below + above) / 2 - 127.999f) * 0x1p40f));
             const vf step = vf_min(vf_set(1), vf_max(vf_set(0), past));
-            number = vf_add(number, step);
-            level = vf_fma(step, vf_set(above - below), level);
+            both = vf_fma(step, vf_set(above - below + 1.0f / 32), both);
         }
-        vi_store_bytes(numbers + at, vi_round(number));
+        const vf level = vf_from_int(vi_round(both));
+        vi_store_bytes(numbers + at, vi_round(vf_mul(vf_sub(both, level), vf_set(32))));
         overlap = vf_add(overlap, vf_mul(value, level));
     }
     uint32_t pairs[LOOPCD_BLOCK / 8];
@@ -148,6 +102,7 @@ LOOPCD_KERNEL float quantise_int4(uint8_t *panel, size_t lane, const float *x, s
 LOOPCD_KERNEL bool quantise_panel(uint8_t *out, const loopcd_matrix *stored, size_t panel,
                                   loopcd_encoding encoding) {
     const size_t width = loopcd_padded(stored->n_in);
+    const size_t value_bytes = loopcd_dtype_size(stored->type), ahead = 2048;
     bool finite = true;
     for (size_t lane = 0; lane < LOOPCD_LANES; lane++) {
         const size_t row = panel * LOOPCD_LANES + lane;
@@ -156,14 +111,17 @@ LOOPCD_KERNEL bool quantise_panel(uint8_t *out, const loopcd_matrix *stored, siz
             _Alignas(64) float x[LOOPCD_BLOCK];
             size = loopcd_block_at(at, width);
             const size_t n = loopcd_min(size, stored->n_in - at);
+            const size_t offset = row * stored->stride + at * value_bytes;
+            for (size_t line = 0; line < n * value_bytes; line += 64)
+                LOOPCD_PREFETCH((uintptr_t)stored->data + offset + ahead + line);
             if (row < stored->n_out)
-                widen(x, stored->data + row * stored->stride + at * loopcd_dtype_size(stored->type),
-                      stored->type, n);
+                widen(x, stored->data + offset, stored->type, n);
             else
                 memset(x, 0, sizeof x);
-            rotate(x, x, n, size);
-            const float scale = encoding == LOOPCD_INT4 ? quantise_int4(block, lane, x, size)
-                                                        : quantise_int8(block, lane, x, size);
+            const float largest = rotate(x, x, stored->n_in, at, at + size);
+            const float scale = encoding == LOOPCD_INT4
+                                    ? quantise_int4(block, lane, x, size)
+                                    : quantise_int8(block, lane, x, size, largest);
             block += size * LOOPCD_LANES / (encoding == LOOPCD_INT4 ? 2 : 1);
             memcpy(block + lane * sizeof scale, &scale, sizeof scale);
             block += LOOPCD_LANES * sizeof scale;

@@ -14,10 +14,7 @@ const float loopcd_rotation_signs[LOOPCD_BLOCK] = {
     SIGNS(0x92ed), SIGNS(0x3fd4),
 };
 
-const uint8_t loopcd_int4_levels[16] = {1,   32,  53,  70,  84,  97,  110, 122,
-                                        134, 146, 159, 172, 186, 203, 224, 255};
-
 void loopcd_copy_padded(void *to, size_t capacity, const void *from, size_t size) {
-    memcpy(to, from, size);
+    memmove(to, from, size);
     memset((uint8_t *)to + size, 0, capacity - size);
 }

@@ -4,6 +4,7 @@
 
 #include "kernels/kernels.h"
 
+#include <float.h>
 #include <math.h>
 #include <string.h>
 
@@ -16,7 +17,7 @@
 #ifdef __clang__ /* given a count, it unrolls before inlining has made the bounds constant */
 #define LOOPCD_UNROLL _Pragma("clang loop unroll(full)")
 #else
-#define LOOPCD_UNROLL _Pragma("GCC unroll 8")
+#define LOOPCD_UNROLL _Pragma("GCC unroll 16")
 #endif
 #define LOOPCD_PREFETCH(address) __builtin_prefetch((const void *)(address), 0, 3)
 #define LOOPCD_PREFETCH_TO_WRITE(address) __builtin_prefetch((const void *)(address), 1, 3)
@@ -34,6 +35,8 @@
 #define LOOPCD_PREFETCH_TO_WRITE LOOPCD_PREFETCH
 #endif
 
+#define LOOPCD_LOG2_E 1.44269504f
+
 /* Copies `size` bytes and zeroes the rest of `capacity`. It serves the ragged ends of rows, and is
  * out of line because inlined copies of it would double the kernels' size. */
 void loopcd_copy_padded(void *to, size_t capacity, const void *from, size_t size);
@@ -44,7 +47,8 @@ extern const float loopcd_rotation_signs[LOOPCD_BLOCK];
 
 /* The int4 levels + 128: those that minimise the squared error for a normal distribution, which is
  * what rotated weights follow. */
-extern const uint8_t loopcd_int4_levels[16];
+static const uint8_t loopcd_int4_levels[16] = {1,   32,  53,  70,  84,  97,  110, 122,
+                                               134, 146, 159, 172, 186, 203, 224, 255};
 #define LOOPCD_INT4_SIGMA 46.48f /* one standard deviation, in levels */
 
 #endif

@@ -1,0 +1,91 @@
+/* The rotation of a block; layout.h says why. Its stages run in one order on every ISA. */
+
+static const float butterfly_signs[4][LOOPCD_LANES] = {
+    {1, -1, 1, -1, 1, -1, 1, -1, 1, -1, 1, -1, 1, -1, 1, -1},
+    {1, 1, -1, -1, 1, 1, -1, -1, 1, 1, -1, -1, 1, 1, -1, -1},
+    {1, 1, 1, 1, -1, -1, -1, -1, 1, 1, 1, 1, -1, -1, -1, -1},
+    {1, 1, 1, 1, 1, 1, 1, 1, -1, -1, -1, -1, -1, -1, -1, -1},
+};
+
+LOOPCD_INLINE vf hadamard_lanes(vf x) {
+    LOOPCD_UNROLL
+    for (size_t stage = 0; stage < 4; stage++)
+        x = vf_fma(x, vf_load(butterfly_signs[stage]), vf_swap(x, (size_t)1 << stage));
+    return x;
+}
+
+#define EACH_OF(i, count)                                                                          \
+    LOOPCD_UNROLL                                                                                  \
+    for (size_t i = 0; i < (count); i++)
+
+/* The stages between 1, 2, 4 or 8 vectors, which it stores `gap` apart. Returns their peaks. */
+LOOPCD_INLINE vf hadamard_vectors(size_t count, float *out, size_t gap, vf *x) {
+    EACH_OF (stage, 3)
+        EACH_OF (i, count) {
+            const size_t partner = i | (size_t)1 << stage;
+            if (partner != i && partner < count) {
+                const vf first = x[i];
+                x[i] = vf_add(first, x[partner]);
+                x[partner] = vf_sub(first, x[partner]);
+            }
+        }
+    vf largest = vf_set(0);
+    EACH_OF (i, count) {
+        vf_store(out + i * gap, x[i]);
+        largest = vf_peak(largest, x[i]);
+    }
+    return largest;
+}
+
+/* Rotates groups of `n_near` neighbouring vectors, and then mixes the `n_far` groups. */
+LOOPCD_INLINE vf rotate_in_groups(size_t n_near, size_t n_far, float *out, const float *x) {
+    const size_t group = n_near * LOOPCD_LANES;
+    const vf scale = vf_set(1 / sqrtf((float)(group * n_far)));
+    vf vectors[8], largest = vf_set(0);
+    for (size_t first = 0; first < group * n_far; first += group) {
+        EACH_OF (i, n_near) {
+            const size_t at = first + i * LOOPCD_LANES;
+            const vf factor = vf_mul(vf_load(loopcd_rotation_signs + at), scale);
+            vectors[i] = hadamard_lanes(vf_mul(vf_load(x + at), factor));
+        }
+        const vf peaks = hadamard_vectors(n_near, out + first, LOOPCD_LANES, vectors);
+        if (n_far == 1)
+            return peaks;
+    }
+    EACH_VECTOR (at, group) {
+        EACH_OF (i, n_far)
+            vectors[i] = vf_load(out + at + i * group);
+        largest = vf_peak(largest, hadamard_vectors(n_far, out + at, group, vectors));
+    }
+    return largest;
+}
+
+/* Rotates the blocks from `first` to `end` of a row of `n` values, and returns their peak. `x` and
+ * `out` both begin at `first`. */
+LOOPCD_KERNEL float rotate(float *out, const float *x, size_t n, size_t first, size_t end) {
+    if (n < end) {
+        loopcd_copy_padded(out, (end - first) * sizeof *x, x, (n - first) * sizeof *x);
+        x = out;
+    }
+    vf largest = vf_set(0);
+    for (size_t size; first < end; first += size, x += size, out += size) {
+        size = loopcd_block_at(first, loopcd_padded(n));
+        largest = vf_peak(largest, size == 512   ? rotate_in_groups(4, 8, out, x)
+                                   : size == 256 ? rotate_in_groups(4, 4, out, x)
+                                   : size == 128 ? rotate_in_groups(4, 2, out, x)
+                                   : size == 64  ? rotate_in_groups(4, 1, out, x)
+                                   : size == 32  ? rotate_in_groups(2, 1, out, x)
+                                                 : rotate_in_groups(1, 1, out, x));
+    }
+    return vf_largest_peak(largest);
+}
+
+/* The signs come before a transform that undoes itself, so the way back has them on both sides. */
+LOOPCD_KERNEL void rotate_back(float *x, size_t width) {
+    for (size_t first = 0, size; first < width; first += size, x += size) {
+        size = loopcd_block_at(first, width);
+        multiply_add(x, x, loopcd_rotation_signs, NULL, size);
+        rotate(x, x, width, first, first + size);
+        multiply_add(x, x, loopcd_rotation_signs, NULL, size);
+    }
+}
