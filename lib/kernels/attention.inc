@@ -117,9 +117,13 @@ LOOPCD_INLINE vf add_span(const attention *a, size_t query, vf sum, vf span) {
     return vf_fma(sum, vf_set(a->kept[query]), vf_mul(span, vf_set(a->share[query])));
 }
 
-/* A vector of a query's weights. The span's largest is 1. */
-LOOPCD_INLINE vf soften(const attention *a, size_t query, size_t at) {
-    return vf_exp2(vf_sub(vf_load(a->scores[query] + at), vf_set(a->span_largest[query])));
+/* Turns scores into weights, the span's largest into `top`. */
+LOOPCD_INLINE void soften(attention *a, size_t query, float top) {
+    const vf largest = vf_set(a->span_largest[query]);
+    float *scores = a->scores[query];
+    const size_t size = a->n_pages * LOOPCD_LANES;
+    EACH_VECTOR (at, size)
+        vf_store(scores + at, vf_mul(vf_exp2(vf_sub(vf_load(scores + at), largest)), vf_set(top)));
 }
 
 LOOPCD_INLINE vf join_digits(vi high, vi low) {
@@ -137,8 +141,9 @@ LOOPCD_KERNEL void round_weights(attention *a, size_t n_written) {
         a->unscales[at] = 0;
     for (size_t query = 0; query < a->n_queries; query++) {
         vf total = vf_set(0), offset = vf_set(0);
+        soften(a, query, 127);
         EACH_VECTOR (at, n_written) {
-            const vf weights = vf_mul(soften(a, query, at), vf_set(127));
+            const vf weights = vf_load(a->scores[query] + at);
             total = vf_fma(weights, vf_load(a->unscales + at), total);
             const vi high = vi_round(weights);
             const vi low = vi_round(vf_mul(vf_sub(weights, vf_from_int(high)), vf_set(DIGIT)));
@@ -174,8 +179,9 @@ LOOPCD_INLINE void mix_tile(size_t n_rows, attention *a, size_t row, size_t chan
         tile_step(n_rows, &sums, values, a->digits[row] + at, SPAN);
         at += 4;
     } while (at < a->n_pages * LOOPCD_LANES);
+    const size_t n_queries = n_rows / 2;
     EACH_PANEL (p)
-        EACH_OF (i, n_rows / 2) {
+        EACH_OF (i, n_queries) {
             float *sum = a->sums[row / 2 + i] + channel + p * LOOPCD_LANES;
             const vf span = join_digits(sums.at[2 * i][p], sums.at[2 * i + 1][p]);
             vf_store(sum, add_span(a, row / 2 + i, vf_load(sum), span));
@@ -198,11 +204,9 @@ LOOPCD_KERNEL void mix_int8(attention *a) {
 LOOPCD_KERNEL void weigh_exact(attention *a) {
     for (size_t query = 0; query < a->n_queries; query++) {
         vf total = vf_set(0);
-        EACH_VECTOR (at, a->seen[query]) {
-            const vf weights = soften(a, query, at);
-            vf_store(a->scores[query] + at, weights);
-            total = vf_add(total, weights);
-        }
+        soften(a, query, 1);
+        EACH_VECTOR (at, a->seen[query])
+            total = vf_add(total, vf_load(a->scores[query] + at));
         a->totals[query] = add_span(a, query, a->totals[query], total);
     }
 }

@@ -32,7 +32,8 @@ LOOPCD_INLINE wpart part_load_int4(const void *from, bool high) {
 LOOPCD_INLINE ipart part_dot(ipart sum, wpart weights, apart inputs) {
     const __m256i pairs =
         _mm256_maddubs_epi16(weights.magnitude, _mm256_sign_epi8(inputs, weights.value));
-    return _mm256_add_epi32(sum, _mm256_madd_epi16(pairs, _mm256_set1_epi16(1)));
+    return to_part(
+        _mm256_add_epi32(from_part(sum), _mm256_madd_epi16(pairs, _mm256_set1_epi16(1))));
 }
 
 #include "kernels/kernels.inc"

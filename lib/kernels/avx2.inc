@@ -8,8 +8,11 @@
 #define EXACT_OUTPUTS 2
 
 typedef __m256 fpart;
-typedef __m256i ipart;
+typedef LOOPCD_INT32S(__m256i) ipart;
 typedef __m256i apart;
+
+#define to_part(x) LOOPCD_AS(ipart, x)
+#define from_part(x) LOOPCD_AS(__m256i, x)
 
 #define part_set _mm256_set1_ps
 #define part_store _mm256_storeu_ps
@@ -21,9 +24,9 @@ typedef __m256i apart;
 #define part_max _mm256_max_ps
 #define part_min _mm256_min_ps
 #define part_first _mm256_cvtss_f32
-#define part_from_int _mm256_cvtepi32_ps
-#define part_round _mm256_cvtps_epi32
-#define part_set_int _mm256_set1_epi32
+#define part_from_int(x) _mm256_cvtepi32_ps(from_part(x))
+#define part_round(x) to_part(_mm256_cvtps_epi32(x))
+#define part_set_int(x) to_part(_mm256_set1_epi32(x))
 
 LOOPCD_INLINE fpart part_load(const void *from) {
     return _mm256_loadu_ps(from);
@@ -50,12 +53,13 @@ LOOPCD_INLINE fpart part_swap(fpart x, size_t distance) {
 }
 
 LOOPCD_INLINE fpart part_pow2(ipart n) {
-    return _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_add_epi32(n, _mm256_set1_epi32(127)), 23));
+    return _mm256_castsi256_ps(
+        _mm256_slli_epi32(_mm256_add_epi32(from_part(n), _mm256_set1_epi32(127)), 23));
 }
 
 LOOPCD_INLINE void part_store_bytes(void *to, ipart x) {
-    const __m128i halves =
-        _mm_packs_epi32(_mm256_castsi256_si128(x), _mm256_extracti128_si256(x, 1));
+    const __m128i halves = _mm_packs_epi32(_mm256_castsi256_si128(from_part(x)),
+                                           _mm256_extracti128_si256(from_part(x), 1));
     _mm_storel_epi64(to, _mm_packs_epi16(halves, halves));
 }
 

@@ -16,9 +16,12 @@
 #define EXACT_OUTPUTS 4
 
 typedef __m512 fpart;
-typedef __m512i ipart;
+typedef LOOPCD_INT32S(__m512i) ipart;
 typedef __m512i wpart;
 typedef __m512i apart;
+
+#define to_part(x) LOOPCD_AS(ipart, x)
+#define from_part(x) LOOPCD_AS(__m512i, x)
 
 #define part_set _mm512_set1_ps
 #define part_load _mm512_loadu_ps
@@ -31,9 +34,9 @@ typedef __m512i apart;
 #define part_max _mm512_max_ps
 #define part_min _mm512_min_ps
 #define part_first _mm512_cvtss_f32
-#define part_from_int _mm512_cvtepi32_ps
-#define part_round _mm512_cvtps_epi32
-#define part_set_int _mm512_set1_epi32
+#define part_from_int(x) _mm512_cvtepi32_ps(from_part(x))
+#define part_round(x) to_part(_mm512_cvtps_epi32(x))
+#define part_set_int(x) to_part(_mm512_set1_epi32(x))
 #define part_load_int8 _mm512_loadu_si512
 
 LOOPCD_INLINE fpart part_load_bf16(const void *from) {
@@ -58,11 +61,12 @@ LOOPCD_INLINE fpart part_swap(fpart x, size_t distance) {
 }
 
 LOOPCD_INLINE fpart part_pow2(ipart n) {
-    return _mm512_castsi512_ps(_mm512_slli_epi32(_mm512_add_epi32(n, _mm512_set1_epi32(127)), 23));
+    return _mm512_castsi512_ps(
+        _mm512_slli_epi32(_mm512_add_epi32(from_part(n), _mm512_set1_epi32(127)), 23));
 }
 
 LOOPCD_INLINE void part_store_bytes(void *to, ipart x) {
-    _mm_storeu_si128(to, _mm512_cvtepi32_epi8(x));
+    _mm_storeu_si128(to, _mm512_cvtepi32_epi8(from_part(x)));
 }
 
 LOOPCD_INLINE wpart part_load_int4(const void *from, bool high) {
@@ -80,13 +84,7 @@ LOOPCD_INLINE apart part_load_inputs(const void *from) {
 }
 
 LOOPCD_INLINE ipart part_dot(ipart sum, wpart weights, apart inputs) {
-#if defined(__GNUC__) && !defined(__clang__)
-    /* With the intrinsic, GCC 12 copies every accumulator in and out on each step. */
-    __asm__("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(weights), "v"(inputs));
-    return sum;
-#else
-    return _mm512_dpbusd_epi32(sum, weights, inputs);
-#endif
+    return to_part(_mm512_dpbusd_epi32(from_part(sum), weights, inputs));
 }
 
 #include "kernels/kernels.inc"

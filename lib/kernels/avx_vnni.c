@@ -19,13 +19,7 @@ LOOPCD_INLINE wpart part_load_int8(const void *from) {
 }
 
 LOOPCD_INLINE ipart part_dot(ipart sum, wpart weights, apart inputs) {
-#if defined(__GNUC__) && !defined(__clang__)
-    /* With the intrinsic, GCC 12 copies every accumulator in and out on each step. */
-    __asm__("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(weights), "x"(inputs));
-    return sum;
-#else
-    return _mm256_dpbusd_avx_epi32(sum, weights, inputs);
-#endif
+    return to_part(_mm256_dpbusd_avx_epi32(from_part(sum), weights, inputs));
 }
 
 #include "kernels/kernels.inc"

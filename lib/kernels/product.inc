@@ -53,6 +53,7 @@ typedef struct {
 } lookahead;
 
 #define VECTOR_BYTES ((size_t)4 * LOOPCD_LANES)
+#define TILE_OUTPUTS ((size_t)TILE_PANELS * LOOPCD_LANES)
 #define LEAST_LEAD (8192 / TILE_PANELS)
 
 LOOPCD_INLINE void fetch_ahead(lookahead *ahead, const uint8_t *panels, size_t panel_stride) {
@@ -73,13 +74,16 @@ LOOPCD_INLINE void multiply_tile(size_t n_rows, bool int4, const loopcd_product 
     const int8_t *inputs = (const int8_t *)product->inputs + first_row * stride;
     const int8_t *const end = inputs + width, *scales = end;
 
-    vf totals[TILE_ROWS][TILE_PANELS];
-    EACH_ROW (r)
-        EACH_PANEL (p) {
-            const float *output = product->outputs[first_row + r] + product->column + first_output;
+    /* Each block adds to the outputs, or to `ragged` where the matrix ends inside the tile. */
+    static const float zeros[TILE_OUTPUTS];
+    float ragged[TILE_ROWS][TILE_OUTPUTS], *totals[TILE_ROWS];
+    const size_t n_outputs = matrix->n_out - first_output;
+    EACH_ROW (r) {
+        float *output = product->outputs[first_row + r] + product->column + first_output;
+        totals[r] = n_outputs < TILE_OUTPUTS ? ragged[r] : output;
+        EACH_PANEL (p)
             LOOPCD_PREFETCH_TO_WRITE((uintptr_t)output + p * VECTOR_BYTES);
-            totals[r][p] = vf_set(0);
-        }
+    }
     for (; inputs < end; scales += sizeof(loopcd_block_scale)) {
         const int8_t *const block_end =
             inputs + loopcd_block_at(width - (size_t)(end - inputs), width);
@@ -108,16 +112,15 @@ LOOPCD_INLINE void multiply_tile(size_t n_rows, bool int4, const loopcd_product 
             EACH_ROW (r) {
                 const vf scale = vf_set(((const loopcd_block_scale *)(scales + r * stride))->scale);
                 const vf scaled = vf_mul(vf_from_int(sums.at[r][p]), scale);
-                totals[r][p] = vf_fma(scaled, weight_scales, totals[r][p]);
+                const vf before = vf_load((scales == end ? zeros : totals[r]) + p * LOOPCD_LANES);
+                vf_store(totals[r] + p * LOOPCD_LANES, vf_fma(scaled, weight_scales, before));
             }
         }
         panels += VECTOR_BYTES;
     }
-    for (size_t r = 0; r < n_rows; r++)
-        for (size_t p = 0, at = first_output; p < TILE_PANELS && at < matrix->n_out;
-             p++, at += LOOPCD_LANES)
-            vf_store_some(product->outputs[first_row + r] + product->column + at, totals[r][p],
-                          matrix->n_out - at);
+    for (size_t r = 0; n_outputs < TILE_OUTPUTS && r < n_rows; r++)
+        memcpy(product->outputs[first_row + r] + product->column + first_output, ragged[r],
+               n_outputs * sizeof(float));
 }
 
 LOOPCD_KERNEL void multiply_quantised(const loopcd_product *product, size_t first, size_t end) {
@@ -128,7 +131,7 @@ LOOPCD_KERNEL void multiply_quantised(const loopcd_product *product, size_t firs
     const size_t share =
         (size_t)((rows * ROW_COST < 1 ? rows * ROW_COST : 1) * (float)matrix->stride) / n_groups;
     const size_t pace = loopcd_ceil_div(share * VECTOR_BYTES, matrix->stride);
-    for (size_t output = first; output < end; output += (size_t)TILE_PANELS * LOOPCD_LANES) {
+    for (size_t output = first; output < end; output += TILE_OUTPUTS) {
         const uintptr_t tile = (uintptr_t)matrix->data + output / LOOPCD_LANES * matrix->stride;
         for (size_t group = 0, row = 0, n; group < n_groups; group++, row += n) {
             const size_t lead =

@@ -35,6 +35,16 @@
 #define LOOPCD_PREFETCH_TO_WRITE LOOPCD_PREFETCH
 #endif
 
+/* x86's integer registers are declared as 64-bit lanes. Unless sums have their true type, GCC
+ * copies every one of a tile in and out on each step. */
+#if defined(__GNUC__) || defined(__clang__)
+#define LOOPCD_INT32S(declared) int32_t __attribute__((vector_size(sizeof(declared))))
+#define LOOPCD_AS(type, x) ((type)(x))
+#else
+#define LOOPCD_INT32S(declared) declared
+#define LOOPCD_AS(type, x) (x)
+#endif
+
 #define LOOPCD_LOG2_E 1.44269504f
 
 /* Copies `size` bytes and zeroes the rest of `capacity`. It serves the ragged ends of rows, and is
