@@ -7,6 +7,10 @@
 /* Below this many floats, waking another worker costs more than the sweep that it would share. */
 #define LEAST_SHARED_FLOATS 8192
 
+/* A worker with a band of rows to itself fetches all the weights, but keeps the rows' vectors in
+ * its own cache from one operation to the next. That pays once a band has this many rows. */
+#define LEAST_BAND_ROWS 48
+
 typedef struct {
     size_t x, narrow, wide, input, all; /* bytes */
 } item_layout;
@@ -82,12 +86,20 @@ static void item_tile(void *argument, size_t tile, size_t worker) {
     pass->operation->on_item(pass, &pass->items[tile]);
 }
 
-/* By head first, so that a worker finds a head's keys still in its cache. */
+static size_t band_start(const loopcd_pass *pass, size_t band, size_t count) {
+    return count * band / pass->n_bands;
+}
+
+/* Within a band by head first, so that a worker finds a head's keys still in its cache. */
 static void head_tile(void *argument, size_t tile, size_t worker) {
     const loopcd_pass *pass = argument;
-    const size_t *run = pass->runs + tile % pass->n_runs;
+    const size_t n_heads = pass->network->shape.n_kv_heads;
+    const size_t band = ((tile / n_heads + 1) * pass->n_bands - 1) / pass->n_runs;
+    const size_t first = band_start(pass, band, pass->n_runs);
+    const size_t n_runs = band_start(pass, band + 1, pass->n_runs) - first;
+    const size_t in_band = tile - first * n_heads, *run = pass->runs + first + in_band % n_runs;
     (void)worker;
-    pass->operation->on_head(pass, pass->items + run[0], run[1] - run[0], tile / pass->n_runs);
+    pass->operation->on_head(pass, pass->items + run[0], run[1] - run[0], in_band / n_runs);
 }
 
 static size_t count_strips(const loopcd_product *product) {
@@ -96,11 +108,17 @@ static size_t count_strips(const loopcd_product *product) {
 
 static void product_tile(void *argument, size_t tile, size_t worker) {
     const loopcd_pass *pass = argument;
-    const loopcd_product *product = pass->products;
+    const size_t band = tile / pass->n_strips, first = band_start(pass, band, pass->n_active);
+    const loopcd_product *whole = pass->products;
+    size_t strip = tile % pass->n_strips;
     (void)worker;
-    for (; tile >= count_strips(product); product++)
-        tile -= count_strips(product);
-    pass->network->kernels->multiply(product, tile);
+    for (; strip >= count_strips(whole); whole++)
+        strip -= count_strips(whole);
+    loopcd_product product = *whole;
+    product.inputs += first * product.input_stride;
+    product.outputs += first;
+    product.n_rows = band_start(pass, band + 1, pass->n_active) - first;
+    pass->network->kernels->multiply(&product, strip);
 }
 
 static bool share_history(const loopcd_item *a, const loopcd_item *b) {
@@ -147,7 +165,8 @@ static size_t plan_products(loopcd_pass *pass) {
         }
         column += weight->matrix.n_out;
     }
-    return n_strips;
+    pass->n_strips = n_strips;
+    return n_strips * pass->n_bands;
 }
 
 static void start_operation(loopcd_pass *pass, size_t n_workers) {
@@ -155,6 +174,7 @@ static void start_operation(loopcd_pass *pass, size_t n_workers) {
     const loopcd_operation *operation = pass->operation;
     const bool all_needed = pass->section < shape->n_layers[pass->stage] || operation->feeds_cache;
     pass->n_active = all_needed ? pass->n_items : pass->n_live;
+    pass->n_bands = pass->n_active >= n_workers * LEAST_BAND_ROWS ? n_workers : 1;
     if (pass->n_active == 0)
         loopcd_job_start(&pass->job, 1, item_tile, pass, 0);
     else if (operation->kind == LOOPCD_PRODUCT)

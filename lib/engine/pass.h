@@ -61,7 +61,8 @@ struct loopcd_pass {
 
     /* The operation under way. */
     size_t n_active;
-    size_t *runs, n_runs; /* where each run of items starts, and where the last ends */
+    size_t *runs, n_runs;     /* where each run of items starts, and where the last ends */
+    size_t n_strips, n_bands; /* a product's tile is a strip of outputs for a band of rows */
     float **outputs;
     loopcd_product products[3];
     loopcd_job job;
