@@ -125,8 +125,8 @@ void loopcd_reply_add(loopcd_reply *reply, const loopcd_model *model,
     const size_t most = loopcd_setting(settings, LOOPCD_OPTION_TOP_LOGPROBS);
     if (most > 0) {
         loopcd_candidate *best = reply->alternatives + reply->n_pieces * most;
-        piece->n_alternatives =
-            (uint32_t)loopcd_top(node->guided, model->network.shape.n_vocab, best, most);
+        piece->n_alternatives = (uint32_t)loopcd_top(model->network.scans, node->guided,
+                                                     model->network.shape.n_vocab, best, most);
         for (size_t i = 0; i < piece->n_alternatives; i++)
             best[i].score -= node->log_total;
     }

@@ -80,24 +80,27 @@ static size_t next_reader(const scoring *job, size_t owner, size_t i, size_t row
 static void score_tile(void *argument, size_t index, size_t worker) {
     scoring *job = argument;
     const loopcd_row *row = job->session->round.rows[index];
-    const size_t n_vocab = job->session->model->network.shape.n_vocab;
+    const loopcd_network *network = &job->session->model->network;
+    const size_t n_vocab = network->shape.n_vocab;
     const size_t at = row->position - job->session->pipeline.tree.length,
                  owner = job->owners[index];
     float *guided = job->scratch + worker * loopcd_padded(n_vocab);
-    if (!loopcd_row_is_finite(row, &job->session->model->network))
+    if (!loopcd_row_is_finite(row, network))
         loopcd_counter_add(&job->n_not_finite, 1);
     for (size_t setting = 0; row->logits[0] && setting < job->n_settings; setting++) {
         const loopcd_decoder *decoder = &job->decoders[setting];
-        const int32_t status = loopcd_guide(&decoder->rule, guided, row->logits[decoder->reference],
-                                            row->logits[0], n_vocab);
-        const float log_total = status == LOOPCD_OK ? loopcd_log_sum_exp(guided, n_vocab) : NAN;
+        const int32_t status =
+            loopcd_guide(network->scans, &decoder->rule, guided, row->logits[decoder->reference],
+                         row->logits[0], n_vocab);
+        const float log_total =
+            status == LOOPCD_OK ? loopcd_log_sum_exp(network->scans, guided, n_vocab) : NAN;
         if (!isfinite(log_total)) {
             loopcd_counter_add(&job->n_not_finite, 1);
             return;
         }
         loopcd_candidate best = {0, 0};
         if (job->best)
-            loopcd_top(guided, n_vocab, &best, 1);
+            loopcd_top(network->scans, guided, n_vocab, &best, 1);
         for (size_t i = owner; (i = next_reader(job, owner, i, at)) < job->n_sequences; i++) {
             const scored_sequence *reader = &job->sequences[i];
             const size_t result =

@@ -252,8 +252,9 @@ int32_t loopcd_sample(loopcd_session *session, const float *logits, int32_t *tok
     if (!loopcd_round_reset(&session->round, network, &session->allocator, room))
         return LOOPCD_NO_MEMORY(error, "sampling");
     loopcd_candidate winner;
-    if (!loopcd_draw(&session->settings.decoder.sampler, logits, network->shape.n_vocab,
-                     session->pipeline.tree.length, session->round.floats, &winner, 1))
+    if (!loopcd_draw(network->scans, &session->settings.decoder.sampler, logits,
+                     network->shape.n_vocab, session->pipeline.tree.length, session->round.floats,
+                     &winner, 1))
         return LOOPCD_FAIL(error, LOOPCD_NOT_FINITE,
                            "the logits hold NaN or +infinity, or are all masked");
     *token = winner.token;

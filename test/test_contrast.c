@@ -2,6 +2,7 @@
 #include "check.h"
 #include "contrast/guide.h"
 #include "contrast/softmax.h"
+#include "kernels/kernels.h"
 #include "random.h"
 
 #include <math.h>
@@ -10,6 +11,7 @@
 enum { MOST = 151936 };
 static const size_t sizes[] = {1, 2, 63, 64, 65, 1000, 4099, MOST};
 static float z_1[MOST], z_R[MOST], out[MOST + 1], other[MOST];
+static const loopcd_scans *scans; /* the widest that this CPU runs */
 
 /* Related logits, off centre, with a few of each masked. */
 static void make_logits(size_t n) {
@@ -82,7 +84,7 @@ static void omega_zero_changes_no_bit(void) {
     CHECK(!loopcd_combine(out, z_1, z_R, n, 0, 0) && same_floats(out, z_R, n));
     for (int form = 0; form < 4; form++) {
         const loopcd_rule rule = {.adaptive = form & 1, .orthogonal = form & 2};
-        CHECK(!loopcd_guide(&rule, other, NULL, z_R, n) && same_floats(other, z_R, n));
+        CHECK(!loopcd_guide(scans, &rule, other, NULL, z_R, n) && same_floats(other, z_R, n));
     }
 }
 
@@ -98,7 +100,7 @@ static void bad_input_is_refused(void) {
         CHECK(loopcd_split(out, &parallel, z_1, z_R, n) == LOOPCD_NOT_FINITE);
         CHECK((loopcd_combine(out, z_1, z_R, n, 0, 0) == LOOPCD_NOT_FINITE) == in_final);
         CHECK(!isnan(loopcd_adaptive_omega(z_R, n, 1)) == !in_final);
-        CHECK(!isfinite(loopcd_log_sum_exp(z_R, n)) == in_final);
+        CHECK(!isfinite(loopcd_log_sum_exp(scans, z_R, n)) == in_final);
     }
     const float none[] = {-INFINITY, -INFINITY}, huge[] = {3e38F, 0}, zeros[] = {0, 0};
     CHECK(isnan(loopcd_adaptive_omega(none, 2, 1)) && isnan(loopcd_adaptive_omega(NULL, 2, 1)));
@@ -135,10 +137,10 @@ static void adaptive_strength_follows_the_margin(void) {
         const double second = n > 1 ? exp(z_R[best_of(z_R, n, first)] - total) : 0;
         const float omega = loopcd_adaptive_omega(z_R, n, 1.5F);
         CHECK(near(omega, 1.5 * (1 - (exp(z_R[first] - total) - second)), 1e-6));
-        CHECK(near(loopcd_log_sum_exp(z_R, n), total, 2e-6));
+        CHECK(near(loopcd_log_sum_exp(scans, z_R, n), total, 2e-6));
 
         const loopcd_rule rule = {.omega = 1.5F, .alpha = 1e-6F, .adaptive = true};
-        CHECK(!loopcd_guide(&rule, out, z_1, z_R, n));
+        CHECK(!loopcd_guide(scans, &rule, out, z_1, z_R, n));
         CHECK(!loopcd_combine(other, z_1, z_R, n, omega, rule.alpha) && same_floats(out, other, n));
     }
     CHECK(loopcd_adaptive_omega((const float[]){1, 5, 5}, 3, 0.5F) == 0.5F);
@@ -147,7 +149,7 @@ static void adaptive_strength_follows_the_margin(void) {
 static void a_long_faint_tail_is_counted(void) {
     for (size_t i = 0; i < MOST; i++)
         z_R[i] = i == 0 ? 0 : -17;
-    CHECK(near(loopcd_log_sum_exp(z_R, MOST), log1p((MOST - 1) * exp(-17)), 1e-7));
+    CHECK(near(loopcd_log_sum_exp(scans, z_R, MOST), log1p((MOST - 1) * exp(-17)), 1e-7));
 }
 
 static void split_is_a_projection(void) {
@@ -168,7 +170,7 @@ static void split_is_a_projection(void) {
         }
         float parallel = 0;
         const loopcd_rule rule = {.omega = 0.75F, .orthogonal = true};
-        REQUIRE(!loopcd_guide(&rule, other, z_1, z_R, n));
+        REQUIRE(!loopcd_guide(scans, &rule, other, z_1, z_R, n));
         memcpy(out, z_1, n * sizeof(float));
         REQUIRE(!loopcd_split(out, &parallel, out, z_R, n));
         CHECK(near(parallel, cd / cc, 1e-6));
@@ -190,7 +192,7 @@ static void top_is_ordered_and_stable(void) {
         make_logits(n);
         for (size_t i = 0; i < n; i++)
             z_R[i] = floorf(z_R[i]); /* for ties */
-        const size_t count = loopcd_top(z_R, n, top, LOOPCD_COUNT(top));
+        const size_t count = loopcd_top(scans, z_R, n, top, LOOPCD_COUNT(top));
         for (size_t i = 0; i < count; i++) {
             const size_t best = best_of(z_R, n, n);
             CHECK((size_t)top[i].token == best && top[i].score == z_R[best] && !isinf(z_R[best]));
@@ -200,7 +202,24 @@ static void top_is_ordered_and_stable(void) {
     }
 }
 
+static void every_register_width_gives_the_same_bits(void) {
+    const loopcd_scans *plain = loopcd_scans_for(0);
+    const loopcd_rule rule = {.omega = 0.7F, .alpha = 1e-4F, .adaptive = true};
+    const loopcd_kernels *kernels;
+    for (size_t i = 0; (kernels = loopcd_kernels_at(i)); i++)
+        for (size_t s = 0; s < LOOPCD_COUNT(sizes); s++) {
+            const loopcd_scans *wide = loopcd_scans_for(kernels->register_bits);
+            const size_t n = sizes[s];
+            make_logits(n);
+            REQUIRE(!loopcd_guide(plain, &rule, out, z_1, z_R, n));
+            REQUIRE(!loopcd_guide(wide, &rule, other, z_1, z_R, n));
+            CHECK(same_floats(out, other, n));
+            CHECK(loopcd_log_sum_exp(plain, z_R, n) == loopcd_log_sum_exp(wide, z_R, n));
+        }
+}
+
 int main(void) {
+    scans = loopcd_scans_for(loopcd_kernels_at(0)->register_bits);
     RUN(combine_follows_its_equation);
     RUN(omega_zero_changes_no_bit);
     RUN(bad_input_is_refused);
@@ -209,5 +228,6 @@ int main(void) {
     RUN(a_long_faint_tail_is_counted);
     RUN(split_is_a_projection);
     RUN(top_is_ordered_and_stable);
+    RUN(every_register_width_gives_the_same_bits);
     return check_finish();
 }

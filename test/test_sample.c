@@ -2,6 +2,7 @@
 #include "check.h"
 #include "contrast/filter.h"
 #include "contrast/noise.h"
+#include "kernels/kernels.h"
 #include "random.h"
 
 #include <math.h>
@@ -10,6 +11,7 @@
 
 enum { MOST = 5000 };
 static float logits[MOST], scratch[2 * MOST + 1];
+static const loopcd_scans *scans; /* the widest that this CPU runs */
 
 static int descending(const void *a, const void *b) {
     const float x = *(const float *)a, y = *(const float *)b;
@@ -61,8 +63,8 @@ static void filters_match_sorting(void) {
         sampler.top_p = shares[random_below(&state, LOOPCD_COUNT(shares))];
         sampler.min_p = random_below(&state, 3) ? 0 : 0.05F;
         loopcd_candidate peak;
-        REQUIRE(loopcd_top(logits, n, &peak, 1) == 1);
-        const float cut = loopcd_filter_cut(&sampler, logits, n, peak.score, scratch);
+        REQUIRE(loopcd_top(scans, logits, n, &peak, 1) == 1);
+        const float cut = loopcd_filter_cut(scans, &sampler, logits, n, peak.score, scratch);
         const float surely_kept = sorted_cut(&sampler, n, -1e-6);
         const float perhaps_kept = sorted_cut(&sampler, n, 1e-6);
         CHECKF(cut <= surely_kept, "trial %d: %g is dropped", trial, surely_kept);
@@ -79,7 +81,8 @@ static void check_frequencies(loopcd_sampler sampler, size_t n, bool by_seed) {
     for (size_t draw = 0; draw < DRAWS; draw++) {
         loopcd_candidate winner;
         sampler.seed += by_seed;
-        REQUIRE(loopcd_draw(&sampler, logits, n, by_seed ? 7 : draw, scratch, &winner, 1) == 1);
+        REQUIRE(loopcd_draw(scans, &sampler, logits, n, by_seed ? 7 : draw, scratch, &winner, 1) ==
+                1);
         counts[winner.token]++;
     }
     const float cut = sorted_cut(&sampler, n, 0);
@@ -118,14 +121,14 @@ static void skipping_changes_no_draw(void) {
         const loopcd_sampler sampler = {position % 2 ? 0.3F : 1.5F, 0, 1, 0, 11};
         loopcd_candidate few[3];
         make_logits(&state, N);
-        REQUIRE(loopcd_draw(&sampler, logits, N, position, scratch, all, N) > 3);
+        REQUIRE(loopcd_draw(scans, &sampler, logits, N, position, scratch, all, N) > 3);
         for (size_t most = 1; most <= 3; most++) {
-            REQUIRE(loopcd_draw(&sampler, logits, N, position, scratch, few, most) == most);
+            REQUIRE(loopcd_draw(scans, &sampler, logits, N, position, scratch, few, most) == most);
             for (size_t i = 0; i < most; i++)
                 CHECK(few[i].token == all[i].token && few[i].score == all[i].score);
         }
         logits[all[0].token] = -INFINITY;
-        REQUIRE(loopcd_draw(&sampler, logits, N, position, scratch, few, 1) == 1);
+        REQUIRE(loopcd_draw(scans, &sampler, logits, N, position, scratch, few, 1) == 1);
         CHECK(few[0].token == all[1].token && few[0].score == all[1].score);
     }
 }
@@ -141,10 +144,10 @@ static void extremes_give_the_best_token_or_none(void) {
     for (size_t i = 0; i < LOOPCD_COUNT(samplers); i++) {
         loopcd_candidate winner;
         for (size_t position = 0; position < 20; position++)
-            CHECK(loopcd_draw(&samplers[i], good, 4, position, scratch, &winner, 1) == 1 &&
+            CHECK(loopcd_draw(scans, &samplers[i], good, 4, position, scratch, &winner, 1) == 1 &&
                   winner.token == 1);
         for (size_t b = 0; b < LOOPCD_COUNT(bad); b++)
-            CHECK(loopcd_draw(&samplers[i], bad[b], 2, 0, scratch, &winner, 1) == 0);
+            CHECK(loopcd_draw(scans, &samplers[i], bad[b], 2, 0, scratch, &winner, 1) == 0);
     }
 }
 
@@ -185,6 +188,7 @@ static void start_noise_is_a_truncated_normal(void) {
 }
 
 int main(void) {
+    scans = loopcd_scans_for(loopcd_kernels_at(0)->register_bits);
     RUN(filters_match_sorting);
     RUN(draws_follow_the_filtered_distribution);
     RUN(skipping_changes_no_draw);

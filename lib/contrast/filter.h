@@ -6,7 +6,7 @@
 
 /* A finite bound that just the logits which pass the sampler's filters reach. The temperature is
  * above 0, `peak` is the largest logit, and `scratch` is as for loopcd_draw. */
-float loopcd_filter_cut(const loopcd_sampler *sampler, const float *logits, size_t n_vocab,
-                        float peak, float *scratch);
+float loopcd_filter_cut(const loopcd_scans *scans, const loopcd_sampler *sampler,
+                        const float *logits, size_t n_vocab, float peak, float *scratch);
 
 #endif

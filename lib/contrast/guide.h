@@ -2,7 +2,7 @@
 #ifndef LOOPCD_CONTRAST_GUIDE_H
 #define LOOPCD_CONTRAST_GUIDE_H
 
-#include "base/common.h"
+#include "contrast/scans.h"
 
 typedef struct {
     float omega; /* the strength, or its cap if adaptive; 0 for no contrast */
@@ -13,7 +13,7 @@ typedef struct {
 
 /* Writes the guided logits to `out`, which is neither input. `z_1` may be NULL if omega is 0. Fails
  * as loopcd_combine does. */
-int32_t loopcd_guide(const loopcd_rule *rule, float *out, const float *z_1, const float *z_R,
-                     size_t n_vocab);
+int32_t loopcd_guide(const loopcd_scans *scans, const loopcd_rule *rule, float *out,
+                     const float *z_1, const float *z_R, size_t n_vocab);
 
 #endif

@@ -26,13 +26,14 @@ static inline float least_contender(double bar, double temperature, double x, fl
     return least > cut ? loopcd_sweep_floor(least) : cut;
 }
 
-size_t loopcd_draw(const loopcd_sampler *sampler, const float *logits, size_t n_vocab,
-                   size_t position, float *scratch, loopcd_candidate *out, size_t most) {
+size_t loopcd_draw(const loopcd_scans *scans, const loopcd_sampler *sampler, const float *logits,
+                   size_t n_vocab, size_t position, float *scratch, loopcd_candidate *out,
+                   size_t most) {
     if (sampler->temperature == 0)
-        return loopcd_top(logits, n_vocab, out, most);
-    if (most == 0 || loopcd_top(logits, n_vocab, out, 1) == 0)
+        return loopcd_top(scans, logits, n_vocab, out, most);
+    if (most == 0 || loopcd_top(scans, logits, n_vocab, out, 1) == 0)
         return 0;
-    const float cut = loopcd_filter_cut(sampler, logits, n_vocab, out[0].score, scratch);
+    const float cut = loopcd_filter_cut(scans, sampler, logits, n_vocab, out[0].score, scratch);
     const uint64_t block_key = loopcd_noise_key(sampler->seed, LOOPCD_NOISE_BLOCK, position);
     const uint64_t token_key = loopcd_noise_key(sampler->seed, LOOPCD_NOISE_TOKEN, position);
     const double temperature = sampler->temperature;
@@ -40,7 +41,8 @@ size_t loopcd_draw(const loopcd_sampler *sampler, const float *logits, size_t n_
     float spare[LOOPCD_SWEEP];
     double bar = -INFINITY;
     size_t count = 0;
-    for (size_t at = 0; at < n_vocab; at += LOOPCD_SWEEP) {
+    for (size_t at = 0; (at = scans->find(logits, at, n_vocab, cut)) < n_vocab;
+         at += LOOPCD_SWEEP) {
         const float *z = loopcd_sweep_read(logits, at, n_vocab, spare);
         const uint64_t bits = loopcd_noise_bits(block_key, at / LOOPCD_SWEEP);
         const float least = least_contender(bar, temperature, uniform_of(bits) / LOOPCD_SWEEP, cut);

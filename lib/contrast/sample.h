@@ -20,7 +20,8 @@ static inline size_t loopcd_draw_scratch(size_t n_vocab) {
 /* Draws the token at `position`. Writes the winner and then the runners-up, `most` at the most, and
  * returns how many, or 0 if the logits are no distribution. A score is in logits: the token's own,
  * plus temperature times its noise. The winner does not depend on `most`. */
-size_t loopcd_draw(const loopcd_sampler *sampler, const float *logits, size_t n_vocab,
-                   size_t position, float *scratch, loopcd_candidate *out, size_t most);
+size_t loopcd_draw(const loopcd_scans *scans, const loopcd_sampler *sampler, const float *logits,
+                   size_t n_vocab, size_t position, float *scratch, loopcd_candidate *out,
+                   size_t most);
 
 #endif

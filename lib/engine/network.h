@@ -4,6 +4,7 @@
 
 #include "arch/arch.h"
 #include "base/parallel.h"
+#include "contrast/scans.h"
 #include "format/checkpoint.h"
 #include "kernels/kernels.h"
 
@@ -24,6 +25,7 @@ typedef struct {
 typedef struct {
     loopcd_shape shape;
     const loopcd_kernels *kernels;
+    const loopcd_scans *scans;
     size_t format;          /* a LOOPCD_WEIGHTS_ value */
     loopcd_weight *weights; /* each layer's by role, then the model's own */
     size_t n_weights;

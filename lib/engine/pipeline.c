@@ -126,15 +126,15 @@ static const float *reference_logits(const loopcd_pipeline *pipeline, const loop
 }
 
 void loopcd_pipeline_guide(const loopcd_pipeline *pipeline, loopcd_node *node) {
+    const loopcd_network *network = pipeline->tree.network;
     loopcd_rule rule = pipeline->decoder->rule;
     const float *z_1 = reference_logits(pipeline, node);
-    if (node->row->loop == node->row->plan->loops &&
-        !loopcd_row_is_finite(node->row, pipeline->tree.network))
+    if (node->row->loop == node->row->plan->loops && !loopcd_row_is_finite(node->row, network))
         node->z_R = NULL;
     if (z_1 == node->z_R)
         rule.omega = 0;
-    if (node->z_R && loopcd_guide(&rule, node->guided, z_1, node->z_R,
-                                  pipeline->tree.network->shape.n_vocab) != LOOPCD_OK)
+    if (node->z_R && loopcd_guide(network->scans, &rule, node->guided, z_1, node->z_R,
+                                  network->shape.n_vocab) != LOOPCD_OK)
         node->z_R = NULL;
 }
 
@@ -149,16 +149,17 @@ void loopcd_pipeline_edit(loopcd_pipeline *pipeline, loopcd_node *node) {
 
 void loopcd_pipeline_draw(const loopcd_pipeline *pipeline, loopcd_node *node, float *scratch) {
     const loopcd_row *row = node->row;
-    const size_t n_vocab = pipeline->tree.network->shape.n_vocab;
+    const loopcd_network *network = pipeline->tree.network;
+    const size_t n_vocab = network->shape.n_vocab;
     const bool finished = row->loop == row->plan->loops;
-    node->n_candidates = node->z_R ? loopcd_draw(&pipeline->decoder->sampler, node->guided, n_vocab,
-                                                 row->position + 1, scratch, node->candidates,
-                                                 finished ? 1 : LOOPCD_CANDIDATES)
+    node->n_candidates = node->z_R ? loopcd_draw(network->scans, &pipeline->decoder->sampler,
+                                                 node->guided, n_vocab, row->position + 1, scratch,
+                                                 node->candidates, finished ? 1 : LOOPCD_CANDIDATES)
                                    : 0;
     if (node->n_candidates == 0)
         return;
     if (finished) {
-        node->log_total = loopcd_log_sum_exp(node->guided, n_vocab);
+        node->log_total = loopcd_log_sum_exp(network->scans, node->guided, n_vocab);
         return;
     }
     const int32_t first = node->candidates[0].token;

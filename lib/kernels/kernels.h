@@ -35,6 +35,7 @@ typedef struct {
     const char *name;
     /* An estimate of the time to multiply by an int8 weight, over the time to fetch it. */
     float row_cost;
+    size_t register_bits;
 
     void (*widen)(float *out, const uint8_t *stored, loopcd_dtype type, size_t n);
     /* out = a x + b y */

@@ -23,6 +23,7 @@
 const loopcd_kernels TABLE = {
     .name = NAME,
     .row_cost = ROW_COST,
+    .register_bits = 8 * sizeof(fpart),
     .widen = widen,
     .blend = blend,
     .multiply_add = multiply_add,

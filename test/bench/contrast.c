@@ -2,6 +2,7 @@
 #include "contrast/guide.h"
 #include "contrast/noise.h"
 #include "contrast/sample.h"
+#include "kernels/kernels.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -10,6 +11,7 @@
 
 enum { MOST_LOGITS = 151936, CALLS = 20, ROUNDS = 7 };
 static float z_1[MOST_LOGITS], z_R[MOST_LOGITS], out[2 * MOST_LOGITS + 1];
+static const loopcd_scans *scans; /* the widest that this CPU runs */
 
 typedef enum { COPY, GUIDE, LOG_SUM_EXP, DRAW, NOISE } job_kind;
 typedef struct {
@@ -41,13 +43,13 @@ static void run(const job *work, size_t n, size_t position) {
         copy(out, z_R, n * sizeof(float));
         break;
     case GUIDE:
-        loopcd_guide(&work->rule, out, z_1, z_R, n);
+        loopcd_guide(scans, &work->rule, out, z_1, z_R, n);
         break;
     case LOG_SUM_EXP:
-        out[0] = loopcd_log_sum_exp(z_R, n);
+        out[0] = loopcd_log_sum_exp(scans, z_R, n);
         break;
     case DRAW:
-        loopcd_draw(&work->sampler, z_R, n, position, out, best, 2);
+        loopcd_draw(scans, &work->sampler, z_R, n, position, out, best, 2);
         break;
     case NOISE:
         loopcd_start_noise(out, n, 1, 0, position);
@@ -68,6 +70,7 @@ static double nanoseconds_per_logit(const job *work, size_t n) {
 
 int main(void) {
     static const size_t sizes[] = {49152, MOST_LOGITS};
+    scans = loopcd_scans_for(loopcd_kernels_at(0)->register_bits);
     for (int peaked = 0; peaked < 2; peaked++) {
         /* A trained model has a few likely tokens; random weights give none. */
         loopcd_start_noise(z_1, MOST_LOGITS, 2, 1, 0);
