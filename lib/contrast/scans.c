@@ -2,6 +2,13 @@
 
 #include "contrast/sweep.h"
 
+/* A block is four of the widest registers. GCC keeps it in them only if told to unroll. */
+#if defined(__GNUC__) && !defined(__clang__)
+#define BY_FOURS _Pragma("GCC unroll 4")
+#else
+#define BY_FOURS
+#endif
+
 static inline size_t scan_find(const float *logits, size_t at, size_t n, float bar) {
     float spare[LOOPCD_SWEEP];
     while (at < n && loopcd_sweep_below(loopcd_sweep_read(logits, at, n, spare), bar))
@@ -13,17 +20,20 @@ static inline size_t scan_find(const float *logits, size_t at, size_t n, float b
  * 2^-100, since subnormals would be slow. One loop would be a chain too long to overlap well. */
 static inline void powers_of_two(float *restrict out, const float *z, float peak, float scale) {
     int32_t exponents[LOOPCD_SWEEP];
+    BY_FOURS
     for (size_t j = 0; j < LOOPCD_SWEEP; j++) {
         const float y = (z[j] - peak) * scale;
         const int32_t counts = -(int32_t)(y > -100.0F);
         out[j] = loopcd_sweep_pick(counts, y, 0.0F);
         exponents[j] = counts & 127;
     }
+    BY_FOURS
     for (size_t j = 0; j < LOOPCD_SWEEP; j++) {
         const int32_t whole = (int32_t)out[j];
         out[j] -= (float)whole;
         exponents[j] = (exponents[j] + whole) << 23;
     }
+    BY_FOURS
     for (size_t j = 0; j < LOOPCD_SWEEP; j++) {
         const float f = out[j], square = f * f; /* the minimax polynomial on [-1, 0] */
         const float high =
