@@ -176,7 +176,7 @@ static void note_pass(const advancing *call) {
         session->pipeline.tally.passes +=
             leader->round.timing.stage == LOOPCD_CORE && prompt_left(session) == 0;
     }
-    if (decoding_alone)
+    if (decoding_alone && !leader->round.grew)
         loopcd_costs_note(&leader->costs, leader->round.timing);
 }
 

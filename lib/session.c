@@ -216,6 +216,9 @@ loopcd_room loopcd_session_room(const loopcd_model *model, const loopcd_settings
                                 size_t n_prompt_rows, size_t n_nodes) {
     const loopcd_network *network = &model->network;
     const size_t scratch = loopcd_padded(loopcd_draw_scratch(network->shape.n_vocab));
+    /* Guesses come and go, and each growth costs a fresh block. */
+    if (settings->decoder.guesses)
+        n_nodes = loopcd_round_up(n_nodes, LOOPCD_MAX_NODES / 3);
     return (loopcd_room){
         .n_rows = n_prompt_rows + n_nodes,
         .row_bytes = n_prompt_rows * loopcd_row_bytes(&settings->plan, &network->shape),

@@ -22,7 +22,8 @@ bool loopcd_round_reset(loopcd_round *round, const loopcd_network *network,
                          loopcd_max(room.row_bytes, round->room.row_bytes),
                          loopcd_max(room.n_floats, round->room.n_floats)};
     const size_t bytes = loopcd_round_bytes(network, room);
-    if (bytes > loopcd_block_size(round->memory)) {
+    round->grew = bytes > loopcd_block_size(round->memory);
+    if (round->grew) {
         void *memory = loopcd_alloc(allocator, bytes, 1);
         if (!memory)
             return false;

@@ -31,6 +31,7 @@ typedef struct {
     loopcd_pass pass;
     void *memory;
     loopcd_room room;
+    bool grew; /* at its last reset, so its times include the first touch of memory */
 
     loopcd_row **rows; /* the rows of one history in the order of their positions */
     size_t n_rows;

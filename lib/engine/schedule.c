@@ -9,10 +9,10 @@
 
 #define PRIOR_WEIGHT 2.0f /* observations that an assumption is worth */
 #define BAND_WEIGHT 8.0f  /* tokens that the count over all bands is worth in one */
-#define PRIOR_MISS 0.4f   /* the factor on miss_shape */
+#define PRIOR_MISS 0.8f   /* the factor on miss_shape */
 #define PRIOR_DRIFT 0.5f  /* in logits */
 #define TIMING_NOISE 0.25 /* of a pass's squared time */
-#define LEAST_GAIN 1.06   /* that guessing must promise over plain decoding */
+#define LEAST_GAIN 1.02   /* that guessing must promise over plain decoding */
 
 /* How the chance of a wrong guess falls with depth, until a band has its own count. */
 static float miss_shape(size_t loop, size_t loops) {
@@ -93,15 +93,17 @@ void loopcd_costs_note(loopcd_costs *costs, loopcd_timing timing) {
     }
     double y = timing.seconds * timing.seconds;
     loopcd_cost_sums *sums = &costs->stages[timing.stage];
-    const double count = sums->count;
-    /* A pass that the system interrupted says little about the next. */
-    if (count > 0)
-        y = fmin(y, 3 * sums->y / count * fmax(1, x * count / sums->x));
-    sums->count = count * COST_FADE + 1;
-    sums->x = sums->x * COST_FADE + x;
-    sums->y = sums->y * COST_FADE + y;
-    sums->xx = sums->xx * COST_FADE + x * x;
-    sums->xy = sums->xy * COST_FADE + x * y;
+    /* Noise grows with the time, and an interruption only ever adds to it. */
+    double weight = 1;
+    if (sums->y > 0 && y > sums->y / sums->count) {
+        y = fmin(y, 3 * sums->y / sums->count * fmax(1, sqrt(x * sums->count / sums->x)));
+        weight = sums->y / sums->count / y;
+    }
+    sums->count = sums->count * COST_FADE + weight;
+    sums->x = sums->x * COST_FADE + weight * x;
+    sums->y = sums->y * COST_FADE + weight * y;
+    sums->xx = sums->xx * COST_FADE + weight * x * x;
+    sums->xy = sums->xy * COST_FADE + weight * x * y;
 }
 
 typedef struct {
@@ -188,8 +190,9 @@ loopcd_pace loopcd_choose_pace(const loopcd_costs *costs, const loopcd_network *
 
     /* A right guess saves a round, and a row costs a share of one. A second choice needs successors
      * too before it is known to be right. */
+    const size_t depth = loopcd_ceil_div(loops, best_stride);
+    const double n_rows_risked = depth > 1 ? (double)loopcd_min(depth - 1, 3) : 2;
     const double wider = round_seconds(&cost, best_stride, best_width + 4, 3);
     const double share = (wider / round_seconds(&cost, best_stride, best_width, 1) - 1) / 4;
-    return (loopcd_pace){best_stride, (float)share,
-                         (float)fmax(0.1, share * (best_stride < loops ? 3 : 2))};
+    return (loopcd_pace){best_stride, (float)share, (float)fmax(0.1, share * n_rows_risked)};
 }
