@@ -73,19 +73,22 @@ LOOPCD_KERNEL float quantise_int4(uint8_t *panel, size_t lane, const float *x, s
     int8_t numbers[LOOPCD_BLOCK];
     vf overlap = vf_set(0);
     EACH_VECTOR (at, size) {
-        const vf value = vf_load(x + at), scaled = vf_mul(vf_mul(value, inverse), vf_set(0x1p40f));
-        /* The level's number is counted in the fraction, below the level itself. */
-        vf both = vf_set((float)loopcd_int4_levels[0] - 128);
-        EACH_OF (i, 15) {
-            const float below = loopcd_int4_levels[i], above = loopcd_int4_levels[i + 1];
-            /* 1 past the midpoint and 0 short of it: floats there are further apart than 2^-40,
-             * except at 0, where either level will do but a fraction will not. */
-            const vf past = vf_sub(scaled, vf_set(((below + above) / 2 - 127.999f) * 0x1p40f));
+        /* The levels are symmetric. So far scaled up, a difference is 0 or else more than 1, and
+         * clamping it compares. The shift gives zeros a side. */
+        const vf value = vf_load(x + at), shifted = vf_sub(vf_mul(value, inverse), vf_set(0.001f));
+        const vf scaled = vf_mul(shifted, vf_set(0x1p40f)), magnitude = vf_peak(vf_set(0), scaled);
+        /* The distance from the middle level number is counted in the fraction. */
+        vf both = vf_set((float)loopcd_int4_levels[8] - 128 + 0.5f / 32);
+        EACH_OF (i, 7) {
+            const float below = loopcd_int4_levels[8 + i], above = loopcd_int4_levels[9 + i];
+            const vf past = vf_sub(magnitude, vf_set(((below + above) / 2 - 128) * 0x1p40f));
             const vf step = vf_min(vf_set(1), vf_max(vf_set(0), past));
             both = vf_fma(step, vf_set(above - below + 1.0f / 32), both);
         }
+        both = vf_mul(both, vf_min(vf_set(1), vf_max(vf_set(-1), scaled)));
         const vf level = vf_from_int(vi_round(both));
-        vi_store_bytes(numbers + at, vi_round(vf_mul(vf_sub(both, level), vf_set(32))));
+        vi_store_bytes(numbers + at,
+                       vi_round(vf_fma(vf_sub(both, level), vf_set(32), vf_set(7.5f))));
         overlap = vf_add(overlap, vf_mul(value, level));
     }
     uint32_t pairs[LOOPCD_BLOCK / 8];

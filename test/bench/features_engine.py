@@ -5,10 +5,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from features_table import Table, cache_weights, need, seconds_of, time_in_c
-from measure import Setup
+from features_table import Table, cache_weights, need, seconds_of, time_in_c, weight_files
+from measure import Setup, output
 
 FORMATS = ["int8", "int4", "exact"]
+OPENINGS = 3
 EXACT_SHRINKS = 4  # float32 has a quarter of int8's peak
 
 # A small job and a large one: ten times the usual 512 and 128 tokens where the model is quick
@@ -41,7 +42,7 @@ SIZES = {
         "questions": (1, 4),
         "perplexity": (16, 160),
     },
-    "huginn": {"prompt": (2,), "decode": (2,)},
+    "huginn": {"prompt": (16,), "decode": (8,), "questions": (1,), "perplexity": (16,)},
 }
 FEATURES = {
     "prompt": "prompt, tokens",
@@ -77,30 +78,36 @@ def write_plainly(path: Path, size: int) -> None:
         os.fsync(file.fileno())
 
 
+def add_opening(table: Table, feature: str, setup: Setup, model: Path, *options: str) -> None:
+    """The best of a few, since the time that the system takes to find memory varies tenfold."""
+    size, ours, plain = cache_weights(model), [], []
+    for _ in range(OPENINGS):
+        opening = time_in_c(setup, model, *options)[0]
+        ours.append(opening["seconds"])
+        call = [setup.build / "bench/plain_load", setup.threads, int(opening["bytes"])]
+        plain.append(float(output([*call, *weight_files(model)])))
+    table.add(feature, size // 10**6, min(ours), ("plain load", min(plain)))
+
+
 def run(model: str, weights: str, setup: Setup) -> None:
     folder, jobs = need(setup.models / model), list_jobs(model, weights)
     table, limits = Table(f"{model}, {weights}, through C"), setup.limits()
 
-    def add_opening(feature: str, n_read: int, timing: dict[str, Any]) -> None:
-        moved = timing | {"bytes": n_read + timing["bytes"]}
-        table.add(feature, n_read // 10**6, timing["seconds"], limit(limits, weights, moved))
-
     with TemporaryDirectory(dir=setup.build) as scratch:
         packed = Path(scratch, "model.loopcd")
         packing = [] if model == "huginn" else [f"pack:{packed}"]
-        n_read = cache_weights(folder)
-        opening, *timings = time_in_c(setup, folder, f"weights={weights}", *jobs, *packing)
-        add_opening("open folder, MB", n_read, opening)
+        add_opening(table, "open folder, MB", setup, folder, f"weights={weights}")
+        _, *timings = time_in_c(setup, folder, f"weights={weights}", *jobs, *packing)
         for timing in timings:
             if feature := FEATURES.get(timing["job"]):
                 against = limit(limits, weights, timing)
                 table.add(feature, timing["size"], timing["seconds"], against, timing["products"])
         if not packing:
             return
-        size = cache_weights(packed)
+        add_opening(table, "open packed, MB", setup, packed)
+        size = packed.stat().st_size
         decoding = next(timing for timing in timings if timing["job"] == "decode")
-        opening, again = time_in_c(setup, packed, f"decode:{decoding['size']}")
-        add_opening("open packed, MB", size, opening)
+        _, again = time_in_c(setup, packed, f"decode:{decoding['size']}")
         against = ("its folder", decoding["seconds"])
         table.add("decode from packed, tokens", again["size"], again["seconds"], against)
         plain = seconds_of(write_plainly, Path(scratch, "plain"), size)

@@ -34,10 +34,13 @@ def seconds_of(call: Callable[..., object], *arguments: object, repeats: int = 1
     return min(times)
 
 
+def weight_files(model: Path) -> list[Path]:
+    return [model] if model.is_file() else list(model.glob("*.safetensors"))
+
+
 def cache_weights(model: Path) -> int:
     """Reads a model's weights into the page cache, and returns their size."""
-    files = [model] if model.is_file() else list(model.glob("*.safetensors"))
-    buffer = bytearray(1 << 22)
+    files, buffer = weight_files(model), bytearray(1 << 22)
     for path in files:
         with path.open("rb", buffering=0) as file:
             while file.readinto(buffer):
