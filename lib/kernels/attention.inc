@@ -72,7 +72,8 @@ LOOPCD_INLINE void score_tile(size_t n_rows, attention *a, size_t query) {
 
 LOOPCD_KERNEL void score_int8(attention *a) {
     for (size_t query = 0; query < a->n_queries; query += TILE_ROWS)
-        WITH_CONSTANT_ROWS(loopcd_min(TILE_ROWS, a->n_queries - query), score_tile, a, query);
+        WITH_CONSTANT_ROWS(loopcd_min(TILE_ROWS, a->n_queries - query), TILE_ROWS, score_tile, a,
+                           query);
 }
 
 LOOPCD_KERNEL void score_exact(attention *a) {

@@ -19,6 +19,16 @@
 #include "kernels/product.inc"
 
 #include "kernels/attention.inc"
+#include "kernels/exact.inc"
+
+LOOPCD_KERNEL void multiply(const loopcd_product *product, size_t strip) {
+    const size_t first = strip * LOOPCD_STRIP;
+    const size_t end = loopcd_min(first + LOOPCD_STRIP, product->matrix->n_out);
+    if (product->matrix->encoding == LOOPCD_STORED)
+        multiply_exact(product, first, end);
+    else
+        multiply_quantised(product, first, end);
+}
 
 const loopcd_kernels TABLE = {
     .name = NAME,

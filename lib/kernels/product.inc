@@ -1,4 +1,4 @@
-/* Matrix products, a strip of outputs at a time. */
+/* Products by quantised matrices, a strip of outputs at a time. */
 
 #define EACH_ROW(r)                                                                                \
     LOOPCD_UNROLL                                                                                  \
@@ -7,21 +7,22 @@
     LOOPCD_UNROLL                                                                                  \
     for (size_t p = 0; p < TILE_PANELS; p++)
 
-/* Calls function(n, ...) with the row count `n` as a constant, so that its loops unroll. */
-#define WITH_CONSTANT_ROWS(n, function, ...)                                                       \
+/* Calls function(n, ...) with the row count `n`, at most 2, 4 or 6, as a constant, so that its
+ * loops unroll. */
+#define WITH_CONSTANT_ROWS(n, most, function, ...)                                                 \
     do {                                                                                           \
         if ((n) == 1)                                                                              \
             function(1, __VA_ARGS__);                                                              \
-        else if ((n) == 2 || TILE_ROWS == 2)                                                       \
+        else if ((n) == 2 || (most) == 2)                                                          \
             function(2, __VA_ARGS__);                                                              \
         else if ((n) == 3)                                                                         \
-            function(TILE_ROWS < 3 ? TILE_ROWS : 3, __VA_ARGS__);                                  \
-        else if ((n) == 4 || TILE_ROWS == 4)                                                       \
-            function(TILE_ROWS < 4 ? TILE_ROWS : 4, __VA_ARGS__);                                  \
+            function((most) < 3 ? (most) : 3, __VA_ARGS__);                                        \
+        else if ((n) == 4 || (most) == 4)                                                          \
+            function((most) < 4 ? (most) : 4, __VA_ARGS__);                                        \
         else if ((n) == 5)                                                                         \
-            function(TILE_ROWS < 5 ? TILE_ROWS : 5, __VA_ARGS__);                                  \
+            function((most) < 5 ? (most) : 5, __VA_ARGS__);                                        \
         else                                                                                       \
-            function(TILE_ROWS, __VA_ARGS__);                                                      \
+            function(most, __VA_ARGS__);                                                           \
     } while (0)
 
 typedef struct {
@@ -139,87 +140,9 @@ LOOPCD_KERNEL void multiply_quantised(const loopcd_product *product, size_t firs
             const lookahead ahead = {tile + LEAST_LEAD + lead, tile + matrix->stride, pace};
             n = loopcd_ceil_div(product->n_rows - row, n_groups - group);
             if (matrix->encoding == LOOPCD_INT4)
-                WITH_CONSTANT_ROWS(n, multiply_tile, true, product, row, output, ahead);
+                WITH_CONSTANT_ROWS(n, TILE_ROWS, multiply_tile, true, product, row, output, ahead);
             else
-                WITH_CONSTANT_ROWS(n, multiply_tile, false, product, row, output, ahead);
+                WITH_CONSTANT_ROWS(n, TILE_ROWS, multiply_tile, false, product, row, output, ahead);
         }
     }
-}
-
-#define EACH_OUTPUT(o)                                                                             \
-    LOOPCD_UNROLL                                                                                  \
-    for (size_t o = 0; o < EXACT_OUTPUTS; o++)
-
-LOOPCD_INLINE void exact_step(size_t n_rows, vf sums[][EXACT_OUTPUTS],
-                              const vf weights[EXACT_OUTPUTS], const uint8_t *inputs,
-                              size_t stride) {
-    EACH_ROW (r) {
-        const vf x = vf_load(inputs + r * stride);
-        EACH_OUTPUT (o)
-            sums[r][o] = vf_fma(weights[o], x, sums[r][o]);
-    }
-}
-
-LOOPCD_INLINE void exact_tile(size_t n_rows, loopcd_dtype type, const loopcd_product *product,
-                              size_t first_row, size_t first_output) {
-    const loopcd_matrix *matrix = product->matrix;
-    const size_t size = loopcd_dtype_size(type), stride = product->input_stride;
-    const size_t whole = matrix->n_in / LOOPCD_LANES * LOOPCD_LANES;
-    const uint8_t *inputs = product->inputs + first_row * stride, *rows[EXACT_OUTPUTS];
-    vf sums[EXACT_ROWS][EXACT_OUTPUTS], weights[EXACT_OUTPUTS];
-    EACH_OUTPUT (o) {
-        rows[o] = matrix->data + loopcd_min(first_output + o, matrix->n_out - 1) * matrix->stride;
-        EACH_ROW (r)
-            sums[r][o] = vf_set(0);
-    }
-    /* The ragged end comes first, while no sum would have to leave its register for it. */
-    if (whole < matrix->n_in) {
-        EACH_OUTPUT (o)
-            weights[o] = vf_load_stored_some(rows[o] + whole * size, type, matrix->n_in - whole);
-        exact_step(n_rows, sums, weights, inputs + whole * sizeof(float), stride);
-    }
-    const size_t ahead = 2 * matrix->stride * EXACT_OUTPUTS;
-    EACH_VECTOR (at, whole) {
-        EACH_OUTPUT (o) {
-            LOOPCD_PREFETCH((uintptr_t)rows[o] + at * size + ahead);
-            weights[o] = vf_load_stored(rows[o] + at * size, type);
-        }
-        exact_step(n_rows, sums, weights, inputs + at * sizeof(float), stride);
-    }
-    EACH_ROW (r) {
-        float *out = product->outputs[first_row + r] + product->column + first_output;
-        EACH_OUTPUT (o)
-            if (first_output + o < matrix->n_out)
-                out[o] = vf_sum(sums[r][o]);
-    }
-}
-
-LOOPCD_INLINE void exact_strip(loopcd_dtype type, const loopcd_product *product, size_t first,
-                               size_t end) {
-    for (size_t row = 0, n; row < product->n_rows; row += n) {
-        const size_t left = product->n_rows - row;
-        n = left >= EXACT_ROWS ? EXACT_ROWS : EXACT_ROWS > 2 && left >= 2 ? 2 : 1;
-        for (size_t output = first; output < end; output += EXACT_OUTPUTS) {
-            if (n == 1)
-                exact_tile(1, type, product, row, output);
-            else if (n == EXACT_ROWS)
-                exact_tile(EXACT_ROWS, type, product, row, output);
-            else if (EXACT_ROWS > 2)
-                exact_tile(2, type, product, row, output);
-        }
-    }
-}
-
-LOOPCD_KERNEL void multiply(const loopcd_product *product, size_t strip) {
-    const loopcd_matrix *matrix = product->matrix;
-    const size_t first = strip * LOOPCD_STRIP;
-    const size_t end = loopcd_min(first + LOOPCD_STRIP, matrix->n_out);
-    if (matrix->encoding != LOOPCD_STORED)
-        multiply_quantised(product, first, end);
-    else if (matrix->type == LOOPCD_BF16)
-        exact_strip(LOOPCD_BF16, product, first, end);
-    else if (matrix->type == LOOPCD_F16)
-        exact_strip(LOOPCD_F16, product, first, end);
-    else
-        exact_strip(LOOPCD_F32, product, first, end);
 }
