@@ -130,24 +130,40 @@ size_t loopcd_load_bytes(const loopcd_network *network, bool packed) {
 
 typedef struct {
     const loopcd_kernels *kernels;
+    const loopcd_checkpoint *checkpoint;
     loopcd_matrix from, to;
     uint8_t *out;
     loopcd_counter n_bad;
 } quantising;
 
+#define LEAST_FAULT_BYTES 16384 /* that systems map at a time from a cached file */
+#define EVICTED_ROWS 512
+
 static void quantise_tile(void *argument, size_t panel, size_t worker) {
     quantising *job = argument;
+    const loopcd_matrix *from = &job->from;
     (void)worker;
+    /* The kernel prefetches the next panel, which does nothing until its pages are mapped. */
+    const size_t end = loopcd_min((panel + 2) * LOOPCD_LANES, from->n_out - 1) * from->stride;
+    for (size_t at = (panel + 1) * LOOPCD_LANES * from->stride; at < end; at += LEAST_FAULT_BYTES)
+        (void)*(const volatile uint8_t *)(from->data + at);
     if (!job->kernels->quantise_panel(job->out + panel * job->to.stride, &job->from, panel,
                                       job->to.encoding))
         loopcd_counter_add(&job->n_bad, 1);
+    /* Unmapping takes a tenth of the time, so the workers share it. */
+    const size_t n_rows = (panel + 1) * LOOPCD_LANES;
+    if (n_rows % EVICTED_ROWS == 0 && n_rows < from->n_out)
+        loopcd_checkpoint_evict(job->checkpoint,
+                                from->data + (n_rows - EVICTED_ROWS) * from->stride,
+                                EVICTED_ROWS * from->stride);
 }
 
 /* Widens or quantises a weight into `out`. */
 static int32_t convert_weight(loopcd_network *network, const loopcd_checkpoint *checkpoint,
                               size_t index, const loopcd_team *team, uint8_t *out, char *error) {
     loopcd_weight *weight = &network->weights[index];
-    quantising job = {.kernels = network->kernels, .to = weight->matrix, .out = out};
+    quantising job = {
+        .kernels = network->kernels, .checkpoint = checkpoint, .to = weight->matrix, .out = out};
     LOOPCD_TRY(view_source(network, index, &job.from, error));
     bool finite;
     if (weight->kind == LOOPCD_FLOATS) {

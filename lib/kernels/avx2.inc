@@ -52,9 +52,20 @@ LOOPCD_INLINE fpart part_swap(fpart x, size_t distance) {
                            : _mm256_permute2f128_ps(x, x, 1);
 }
 
+LOOPCD_INLINE fpart part_merge(fpart a, fpart b, size_t distance) {
+    return distance == 1   ? _mm256_blend_ps(a, b, 0xaa)
+           : distance == 2 ? _mm256_blend_ps(a, b, 0xcc)
+                           : _mm256_blend_ps(a, b, 0xf0);
+}
+
 LOOPCD_INLINE fpart part_pow2(ipart n) {
     return _mm256_castsi256_ps(
         _mm256_slli_epi32(_mm256_add_epi32(from_part(n), _mm256_set1_epi32(127)), 23));
+}
+
+LOOPCD_INLINE void part_store_halves(void *to, ipart low, ipart high) {
+    _mm256_storeu_si256(to,
+                        _mm256_or_si256(from_part(low), _mm256_slli_epi32(from_part(high), 16)));
 }
 
 LOOPCD_INLINE void part_store_bytes(void *to, ipart x) {

@@ -60,9 +60,23 @@ LOOPCD_INLINE fpart part_swap(fpart x, size_t distance) {
                            : _mm512_shuffle_f32x4(x, x, 0x4e);
 }
 
+LOOPCD_INLINE fpart part_merge(fpart a, fpart b, size_t distance) {
+    return _mm512_mask_mov_ps(a,
+                              distance == 1   ? 0xaaaa
+                              : distance == 2 ? 0xcccc
+                              : distance == 4 ? 0xf0f0
+                                              : 0xff00,
+                              b);
+}
+
 LOOPCD_INLINE fpart part_pow2(ipart n) {
     return _mm512_castsi512_ps(
         _mm512_slli_epi32(_mm512_add_epi32(from_part(n), _mm512_set1_epi32(127)), 23));
+}
+
+LOOPCD_INLINE void part_store_halves(void *to, ipart low, ipart high) {
+    _mm512_storeu_si512(to,
+                        _mm512_or_si512(from_part(low), _mm512_slli_epi32(from_part(high), 16)));
 }
 
 LOOPCD_INLINE void part_store_bytes(void *to, ipart x) {

@@ -17,6 +17,7 @@
 
 #include "kernels/page.inc"
 #include "kernels/product.inc"
+#include "kernels/weights.inc"
 
 #include "kernels/attention.inc"
 #include "kernels/exact.inc"

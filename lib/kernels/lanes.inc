@@ -1,6 +1,7 @@
 /* Vectors of 16 lanes, made of an ISA's registers. Sums across lanes have one order on every ISA.
  */
 
+#define VECTOR_BYTES ((size_t)4 * LOOPCD_LANES)
 #define PART_LANES (LOOPCD_LANES / PARTS)
 
 #define EACH_PART                                                                                  \
@@ -86,6 +87,13 @@ LOOPCD_INLINE vf vf_swap(vf x, size_t distance) {
                                            : x.part[i ^ (distance / PART_LANES)]);
 }
 
+/* The lanes of `b` whose number has the bit `distance`, and the others of `a`. */
+LOOPCD_INLINE vf vf_merge(vf a, vf b, size_t distance) {
+    RETURN_PARTS(vf, distance < PART_LANES         ? part_merge(a.part[i], b.part[i], distance)
+                     : i & (distance / PART_LANES) ? b.part[i]
+                                                   : a.part[i]);
+}
+
 LOOPCD_INLINE vf vf_from_int(vi x) {
     RETURN_PARTS(vf, part_from_int(x.part[i]));
 }
@@ -107,6 +115,11 @@ LOOPCD_INLINE vi vi_round(vf x) {
 /* The lanes must fit. */
 LOOPCD_INLINE void vi_store_bytes(int8_t *to, vi x) {
     EACH_PART part_store_bytes(to + i * PART_LANES, x.part[i]);
+}
+
+/* Two unsigned 16-bit numbers for each lane. */
+LOOPCD_INLINE void vi_store_halves(uint8_t *to, vi low, vi high) {
+    EACH_PART part_store_halves(to + i * PART_LANES * 4, low.part[i], high.part[i]);
 }
 
 LOOPCD_INLINE vw vw_load(const uint8_t *from) {

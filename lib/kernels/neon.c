@@ -59,8 +59,17 @@ LOOPCD_INLINE fpart part_swap(fpart x, size_t distance) {
     return distance == 1 ? vrev64q_f32(x) : vextq_f32(x, x, 2);
 }
 
+LOOPCD_INLINE fpart part_merge(fpart a, fpart b, size_t distance) {
+    return distance == 1 ? vtrn2q_f32(vrev64q_f32(a), b)
+                         : vcombine_f32(vget_low_f32(a), vget_high_f32(b));
+}
+
 LOOPCD_INLINE fpart part_pow2(ipart n) {
     return vreinterpretq_f32_s32(vshlq_n_s32(vaddq_s32(n, vdupq_n_s32(127)), 23));
+}
+
+LOOPCD_INLINE void part_store_halves(uint8_t *to, ipart low, ipart high) {
+    vst1q_u8(to, vreinterpretq_u8_s32(vsliq_n_s32(low, high, 16)));
 }
 
 LOOPCD_INLINE void part_store_bytes(void *to, ipart x) {

@@ -31,7 +31,12 @@ LOOPCD_KERNEL void remember(const loopcd_head *head, size_t position, const floa
     }
     int8_t bytes[LOOPCD_MAX_HEAD];
     const float key_scale = round_head(bytes, key, head->width).scale;
-    fill_lane(page, lane, bytes, width, 0x80808080);
+    for (size_t at = 0; at < width; at += 4) {
+        uint32_t four;
+        memcpy(&four, bytes + at, 4);
+        four ^= 0x80808080;
+        memcpy(page + at * LOOPCD_LANES + 4 * lane, &four, 4);
+    }
     const float value_scale = round_head(bytes, value, head->width).scale;
     /* Queries that do not see this position read its value's scale too, so that stays finite, and
      * the key's carries a NaN. */

@@ -19,6 +19,7 @@
 #define MASK(condition) ((upart)(condition))
 #define part_first(x) ((x)[0])
 #define part_swap(x, d) ((fpart){(x)[(d)&3], (x)[1 ^ ((d)&3)], (x)[2 ^ ((d)&3)], (x)[3 ^ ((d)&3)]})
+#define part_merge(a, b, d) choose_lanes(MASK(((upart){0, 1, 2, 3} & (uint32_t)(d)) == 0), a, b)
 #else
 #define PARTS 16
 #define LANES_OF(type) type
@@ -26,6 +27,7 @@
 #define MASK(condition) (0 - (upart)(condition))
 #define part_first(x) (x)
 #define part_swap(x, distance) (x)
+#define part_merge(a, b, distance) (a)
 #endif
 
 typedef LANES_OF(float) fpart;
@@ -109,6 +111,11 @@ LOOPCD_INLINE fpart part_pow2(ipart n) {
 /* Adding 1.5 * 2^23 leaves the nearest integer in the low bits; unlike a cast, it accepts NaN. */
 LOOPCD_INLINE ipart part_round(fpart x) {
     return (ipart)(bits_of(x + 0x1.8p23f) - 0x4b400000);
+}
+
+LOOPCD_INLINE void part_store_halves(uint8_t *to, ipart low, ipart high) {
+    const upart words = (upart)low | (upart)high << 16;
+    memcpy(to, &words, sizeof words);
 }
 
 LOOPCD_INLINE void part_store_bytes(int8_t *to, ipart x) {

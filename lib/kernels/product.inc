@@ -53,7 +53,6 @@ typedef struct {
     size_t pace; /* bytes for each vector of a panel */
 } lookahead;
 
-#define VECTOR_BYTES ((size_t)4 * LOOPCD_LANES)
 #define TILE_OUTPUTS ((size_t)TILE_PANELS * LOOPCD_LANES)
 #define LEAST_LEAD (8192 / TILE_PANELS)
 

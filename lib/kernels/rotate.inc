@@ -37,11 +37,22 @@ LOOPCD_INLINE vf hadamard_vectors(size_t count, float *out, size_t gap, vf *x) {
     return largest;
 }
 
+/* The stages between `count` groups of `group` floats. Returns their peaks. */
+LOOPCD_INLINE vf mix_groups(size_t count, float *x, size_t group) {
+    vf vectors[8], largest = vf_set(0);
+    EACH_VECTOR (at, group) {
+        EACH_OF (i, count)
+            vectors[i] = vf_load(x + at + i * group);
+        largest = vf_peak(largest, hadamard_vectors(count, x + at, group, vectors));
+    }
+    return largest;
+}
+
 /* Rotates groups of `n_near` neighbouring vectors, and then mixes the `n_far` groups. */
 LOOPCD_INLINE vf rotate_in_groups(size_t n_near, size_t n_far, float *out, const float *x) {
     const size_t group = n_near * LOOPCD_LANES;
     const vf scale = vf_set(1 / sqrtf((float)(group * n_far)));
-    vf vectors[8], largest = vf_set(0);
+    vf vectors[4];
     for (size_t first = 0; first < group * n_far; first += group) {
         EACH_OF (i, n_near) {
             const size_t at = first + i * LOOPCD_LANES;
@@ -52,12 +63,7 @@ LOOPCD_INLINE vf rotate_in_groups(size_t n_near, size_t n_far, float *out, const
         if (n_far == 1)
             return peaks;
     }
-    EACH_VECTOR (at, group) {
-        EACH_OF (i, n_far)
-            vectors[i] = vf_load(out + at + i * group);
-        largest = vf_peak(largest, hadamard_vectors(n_far, out + at, group, vectors));
-    }
-    return largest;
+    return mix_groups(n_far, out, group);
 }
 
 /* Rotates the blocks from `first` to `end` of a row of `n` values, and returns their peak. `x` and
