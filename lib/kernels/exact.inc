@@ -10,13 +10,26 @@ typedef struct {
     size_t gap, pace;
 } streams;
 
-LOOPCD_INLINE void exact_step(size_t n_rows, vf sums[][EXACT_OUTPUTS],
-                              const vf weights[EXACT_OUTPUTS], const uint8_t *inputs,
-                              size_t stride) {
-    EACH_ROW (r) {
-        const vf x = vf_load(inputs + r * stride);
+/* Adds the inputs past the last whole vector, and sums the lanes. */
+LOOPCD_KERNEL void finish_exact_tile(const loopcd_product *product, size_t first_row, size_t n_rows,
+                                     size_t first_output, vf lanes[][EXACT_OUTPUTS]) {
+    const loopcd_matrix *matrix = product->matrix;
+    const size_t left = matrix->n_in % LOOPCD_LANES, whole = matrix->n_in - left;
+    const size_t n_outputs = loopcd_min(EXACT_OUTPUTS, matrix->n_out - first_output);
+    for (size_t o = 0; left > 0 && o < n_outputs; o++) {
+        const uint8_t *row = matrix->data + (first_output + o) * matrix->stride;
+        const vf weights =
+            vf_load_stored_some(row + whole * loopcd_dtype_size(matrix->type), matrix->type, left);
+        for (size_t r = 0; r < n_rows; r++) {
+            const uint8_t *inputs = product->inputs + (first_row + r) * product->input_stride;
+            lanes[r][o] = vf_fma(weights, vf_load(inputs + whole * sizeof(float)), lanes[r][o]);
+        }
+    }
+    for (size_t r = 0; r < n_rows; r++) {
+        float *out = product->outputs[first_row + r] + product->column + first_output;
         EACH_OUTPUT (o)
-            sums[r][o] = vf_fma(weights[o], x, sums[r][o]);
+            if (o < n_outputs)
+                out[o] = vf_sum(lanes[r][o]);
     }
 }
 
@@ -32,26 +45,23 @@ LOOPCD_INLINE void exact_tile(size_t n_rows, loopcd_dtype type, const loopcd_pro
         EACH_ROW (r)
             sums[r][o] = vf_set(0);
     }
-    /* The ragged end comes first, while no sum would have to leave its register for it. */
-    if (whole < matrix->n_in) {
-        EACH_OUTPUT (o)
-            weights[o] = vf_load_stored_some(rows[o] + whole * size, type, matrix->n_in - whole);
-        exact_step(n_rows, sums, weights, inputs + whole * sizeof(float), stride);
-    }
     EACH_VECTOR (at, whole) {
         EACH_OUTPUT (o) {
             LOOPCD_PREFETCH(ahead.address + o * ahead.gap);
             weights[o] = vf_load_stored(rows[o] + at * size, type);
         }
-        exact_step(n_rows, sums, weights, inputs + at * sizeof(float), stride);
+        EACH_ROW (r) {
+            const vf x = vf_load(inputs + r * stride + at * sizeof(float));
+            EACH_OUTPUT (o)
+                sums[r][o] = vf_fma(weights[o], x, sums[r][o]);
+        }
         ahead.address += ahead.pace;
     }
-    EACH_ROW (r) {
-        float *out = product->outputs[first_row + r] + product->column + first_output;
+    vf lanes[EXACT_ROWS][EXACT_OUTPUTS];
+    EACH_ROW (r)
         EACH_OUTPUT (o)
-            if (first_output + o < matrix->n_out)
-                out[o] = vf_sum(sums[r][o]);
-    }
+            lanes[r][o] = sums[r][o];
+    finish_exact_tile(product, first_row, n_rows, first_output, lanes);
 }
 
 LOOPCD_INLINE void exact_strip(loopcd_dtype type, const loopcd_product *product, size_t first,

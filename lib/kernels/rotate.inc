@@ -37,8 +37,7 @@ LOOPCD_INLINE vf hadamard_vectors(size_t count, float *out, size_t gap, vf *x) {
     return largest;
 }
 
-/* The stages between `count` groups of `group` floats. Returns their peaks. */
-LOOPCD_INLINE vf mix_groups(size_t count, float *x, size_t group) {
+LOOPCD_INLINE vf mix_some_groups(size_t count, float *x, size_t group) {
     vf vectors[8], largest = vf_set(0);
     EACH_VECTOR (at, group) {
         EACH_OF (i, count)
@@ -48,22 +47,30 @@ LOOPCD_INLINE vf mix_groups(size_t count, float *x, size_t group) {
     return largest;
 }
 
-/* Rotates groups of `n_near` neighbouring vectors, and then mixes the `n_far` groups. */
-LOOPCD_INLINE vf rotate_in_groups(size_t n_near, size_t n_far, float *out, const float *x) {
-    const size_t group = n_near * LOOPCD_LANES;
-    const vf scale = vf_set(1 / sqrtf((float)(group * n_far)));
-    vf vectors[4];
-    for (size_t first = 0; first < group * n_far; first += group) {
-        EACH_OF (i, n_near) {
+/* The stages between 1, 2, 4 or 8 groups of `group` floats. Returns their peaks. */
+LOOPCD_KERNEL vf mix_groups(size_t count, float *x, size_t group) {
+    return count == 8   ? mix_some_groups(8, x, group)
+           : count == 4 ? mix_some_groups(4, x, group)
+           : count == 2 ? mix_some_groups(2, x, group)
+                        : mix_some_groups(1, x, group);
+}
+
+/* Rotates groups of `count` neighbouring vectors, and then mixes the groups. */
+LOOPCD_INLINE vf rotate_in_groups(size_t count, float *out, const float *x, size_t size) {
+    const size_t group = count * LOOPCD_LANES;
+    const vf scale = vf_set(1 / sqrtf((float)size));
+    for (size_t first = 0; first < size; first += group) {
+        vf vectors[4];
+        EACH_OF (i, count) {
             const size_t at = first + i * LOOPCD_LANES;
             const vf factor = vf_mul(vf_load(loopcd_rotation_signs + at), scale);
             vectors[i] = hadamard_lanes(vf_mul(vf_load(x + at), factor));
         }
-        const vf peaks = hadamard_vectors(n_near, out + first, LOOPCD_LANES, vectors);
-        if (n_far == 1)
+        const vf peaks = hadamard_vectors(count, out + first, LOOPCD_LANES, vectors);
+        if (size == group)
             return peaks;
     }
-    return mix_groups(n_far, out, group);
+    return mix_groups(size / group, out, group);
 }
 
 /* Rotates the blocks from `first` to `end` of a row of `n` values, and returns their peak. `x` and
@@ -76,12 +83,9 @@ LOOPCD_KERNEL float rotate(float *out, const float *x, size_t n, size_t first, s
     vf largest = vf_set(0);
     for (size_t size; first < end; first += size, x += size, out += size) {
         size = loopcd_block_at(first, loopcd_padded(n));
-        largest = vf_peak(largest, size == 512   ? rotate_in_groups(4, 8, out, x)
-                                   : size == 256 ? rotate_in_groups(4, 4, out, x)
-                                   : size == 128 ? rotate_in_groups(4, 2, out, x)
-                                   : size == 64  ? rotate_in_groups(4, 1, out, x)
-                                   : size == 32  ? rotate_in_groups(2, 1, out, x)
-                                                 : rotate_in_groups(1, 1, out, x));
+        largest = vf_peak(largest, size == 64  ? rotate_in_groups(4, out, x, 64) /* a common head */
+                                   : size > 64 ? rotate_in_groups(4, out, x, size)
+                                               : rotate_in_groups(1, out, x, size));
     }
     return vf_largest_peak(largest);
 }

@@ -1,25 +1,42 @@
 /* Quantising a panel of weights; layout.h has the formats. A block is turned on its side, so that
  * each lane holds one output, as in the panel. No step here rounds differently on another ISA. */
 
-/* Rotates 16 inputs of 16 outputs. Each stage also trades a bit of the lane's number for one of the
- * vector's, so rows go in and columns come out. */
+/* Two stages within each of four vectors, which lie `gap` apart. A stage also trades a bit of
+ * the lane's number for one of the vector's. */
+LOOPCD_INLINE void trade_lanes(vf *x, size_t gap, size_t first_distance) {
+    EACH_OF (stage, 2)
+        EACH_OF (i, 4) {
+            const size_t distance = first_distance << stage, partner = i | (size_t)1 << stage;
+            if (partner != i) {
+                const vf a = x[i * gap], b = x[partner * gap];
+                const vf low = vf_merge(a, vf_swap(b, distance), distance);
+                const vf high = vf_merge(vf_swap(a, distance), b, distance);
+                x[i * gap] = vf_add(low, high);
+                x[partner * gap] = vf_sub(low, high);
+            }
+        }
+}
+
+/* Where 16 vectors do not fit in the registers, unrolling would only add code. */
+#if PARTS == 1
+#define EACH_IF_FITTING EACH_OF
+#else
+#define EACH_IF_FITTING(i, count) for (size_t i = 0; i < (count); i++)
+#endif
+
+/* Rotates 16 inputs of 16 outputs. Rows go in, and columns come out. */
 LOOPCD_INLINE void rotate_square(float *out, const uint8_t *stored, size_t stride,
                                  loopcd_dtype type, vf factor) {
     vf x[LOOPCD_LANES];
-    EACH_OF (row, LOOPCD_LANES)
+    EACH_IF_FITTING (row, LOOPCD_LANES)
         x[row] = vf_mul(vf_load_stored(stored + row * stride, type), factor);
-    EACH_OF (stage, 4)
-        EACH_OF (i, LOOPCD_LANES) {
-            const size_t distance = (size_t)1 << stage, partner = i | distance;
-            if (partner != i) {
-                const vf low = vf_merge(x[i], vf_swap(x[partner], distance), distance);
-                const vf high = vf_merge(vf_swap(x[i], distance), x[partner], distance);
-                x[i] = vf_add(low, high);
-                x[partner] = vf_sub(low, high);
-            }
-        }
-    EACH_OF (i, LOOPCD_LANES)
-        vf_store(out + i * LOOPCD_LANES, x[i]);
+    EACH_IF_FITTING (i, 4)
+        trade_lanes(x + 4 * i, 1, 1);
+    EACH_IF_FITTING (i, 4) {
+        trade_lanes(x + i, 4, 4);
+        EACH_OF (j, 4)
+            vf_store(out + (i + 4 * j) * LOOPCD_LANES, x[i + 4 * j]);
+    }
 }
 
 /* Rotates the block of `size` inputs from `first`, and returns each output's peak. */
@@ -47,16 +64,12 @@ LOOPCD_KERNEL vf rotate_columns(float *out, const loopcd_matrix *stored, size_t 
         const vf factor = vf_mul(vf_load(loopcd_rotation_signs + at), scale);
         rotate_square(out + at * LOOPCD_LANES, square, stride, stored->type, factor);
     }
-    const size_t square = LOOPCD_LANES * LOOPCD_LANES, n_floats = size * LOOPCD_LANES;
-    if (size > 128) {
-        for (size_t at = 0; at < n_floats; at += 8 * square)
-            mix_groups(8, out + at, square);
-        return size == 512 ? mix_groups(4, out, 8 * square) : mix_groups(2, out, 8 * square);
-    }
-    return size == 128  ? mix_groups(8, out, square)
-           : size == 64 ? mix_groups(4, out, square)
-           : size == 32 ? mix_groups(2, out, square)
-                        : mix_groups(1, out, square);
+    const size_t square = (size_t)LOOPCD_LANES * LOOPCD_LANES, n_squares = size / LOOPCD_LANES;
+    if (n_squares <= 8)
+        return mix_groups(n_squares, out, square);
+    for (size_t i = 0; i < n_squares; i += 8)
+        mix_groups(8, out + i * square, square);
+    return mix_groups(n_squares / 8, out, 8 * square);
 }
 
 /* Stores four numbers from 0 to 255, less `offset`, as the bytes of each lane. */
@@ -114,7 +127,7 @@ LOOPCD_KERNEL vf quantise_int4(uint8_t *out, const float *columns, size_t size) 
         inverses[i] = LOOPCD_INT4_SIGMA * inverse_or_zero(sqrtf(inverses[i] / (float)size));
     for (size_t at = 0; at < size; at += 8) {
         vf numbers[8];
-        EACH_OF (i, 8) {
+        EACH_IF_FITTING (i, 8) {
             const vf value = vf_load(columns + (at + i) * LOOPCD_LANES);
             const vf both = nearest_level(vf_mul(value, vf_load(inverses)));
             const vf level = vf_from_int(vi_round(both));
