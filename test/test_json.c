@@ -3,6 +3,7 @@
 #include "forge.h"
 #include "format/json.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 static loopcd_arena arena;
@@ -38,6 +39,22 @@ static void escapes_become_utf8(void) {
     CHECK(loopcd_json_is(root + 2, "A\xC3\xA9\xE2\x82\xAC\xF0\x9F\x98\x80\xC3\xA9"));
     CHECK(root[3].size == 1 && root[3].text[0] == 0);
     CHECK(loopcd_json_is(root + 4, "\\"));
+}
+
+static void strings_end_at_any_offset(void) {
+    static const char plain[] = "!#[]\x7F 0123456789abcdefghij";
+    for (int n = 0; n < (int)sizeof plain; n++) {
+        char json[128], expected[64];
+        snprintf(json, sizeof json, "[\"%.*s\",%*s\"%.*s\\\"\xC2\xA2\\\\\", 1234567]", n, plain, n,
+                 "", n, plain);
+        snprintf(expected, sizeof expected, "%.*s\"\xC2\xA2\\", n, plain);
+        REQUIRE(parse(json) == LOOPCD_OK);
+        CHECK(root[1].size == (uint32_t)n && loopcd_json_is(root + 2, expected));
+        snprintf(json, sizeof json, "\"%.*s\x1F%s\"", n, plain, plain);
+        CHECK_REFUSED(parse(json), LOOPCD_CORRUPT, error, "found a byte of value 31");
+        snprintf(json, sizeof json, "\"%.*s\xA2%s\"", n, plain, plain);
+        CHECK_REFUSED(parse(json), LOOPCD_CORRUPT, error, "162, expected UTF-8");
+    }
 }
 
 static void files_from_windows_editors_are_read(void) {
@@ -125,6 +142,7 @@ static void limits_are_stated(void) {
 int main(void) {
     RUN(members_are_found_past_nested_values);
     RUN(escapes_become_utf8);
+    RUN(strings_end_at_any_offset);
     RUN(files_from_windows_editors_are_read);
     RUN(integers_are_whole_and_in_range);
     RUN(values_are_spelled_briefly);

@@ -119,6 +119,11 @@ static bool decimal_sign(const char **at, const char *end) {
 }
 
 bool loopcd_read_real(const char *text, size_t size, double *out) {
+    uint64_t whole; /* a vocabulary's ids are most of the numbers ever read */
+    if (size <= DBL_DIG && loopcd_read_integer(text, size, &whole)) {
+        *out = (double)whole;
+        return true;
+    }
     const char *at = text, *const end = text + size;
     const bool negative = decimal_sign(&at, end);
 

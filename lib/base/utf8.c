@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+enum { UTF8_BLOCK = 64 };
+
 /* The length of the character that `lead` begins; 0 if it begins none. */
 static size_t utf8_length(uint8_t lead) {
     if (lead < 0xC2)
@@ -24,23 +26,44 @@ static size_t utf8_subpart(const uint8_t *bytes, size_t size) {
     return n;
 }
 
-size_t loopcd_utf8_prefix(const uint8_t *bytes, size_t size) {
-    size_t at = 0;
-    while (at < size) {
-        uint64_t word = 0;
-        if (size - at >= sizeof word) {
-            memcpy(&word, bytes + at, sizeof word);
-            if (!(word & 0x8080808080808080U)) {
-                at += sizeof word;
-                continue;
-            }
-        }
-        const size_t n = utf8_subpart(bytes + at, size - at);
+/* Whether each byte of a block may follow the three before it. Without branches, so that compilers
+ * vectorise it. */
+static bool utf8_block_follows(const uint8_t *block) {
+    const uint8_t *const at = block - 3;
+    uint8_t bits = at[0] | at[1] | at[2], wrong = 0;
+    for (size_t i = 0; i < UTF8_BLOCK; i++)
+        bits |= block[i];
+    if (bits < 0x80)
+        return true;
+    for (size_t i = 0; i < UTF8_BLOCK; i++) {
+        const uint8_t byte = at[i + 3], last = at[i + 2];
+        const uint8_t owed = (last >= 0xC0) | (at[i + 1] >= 0xE0) | (at[i] >= 0xF0);
+        wrong |= (owed ^ ((byte & 0xC0) == 0x80)) | ((byte & 0xFE) == 0xC0) | (byte >= 0xF5) |
+                 ((last == 0xE0) & (byte < 0xA0)) | ((last == 0xED) & (byte > 0x9F)) |
+                 ((last == 0xF0) & (byte < 0x90)) | ((last == 0xF4) & (byte > 0x8F));
+    }
+    return !wrong;
+}
+
+/* Passes over the whole characters that begin from `at` and before `stop`. */
+static size_t utf8_walk(const uint8_t *bytes, size_t size, size_t at, size_t stop) {
+    while (at < stop) {
+        const size_t n = bytes[at] < 0x80 ? 1 : utf8_subpart(bytes + at, size - at);
         if (n != utf8_length(bytes[at]))
             break;
         at += n;
     }
     return at;
+}
+
+size_t loopcd_utf8_prefix(const uint8_t *bytes, size_t size) {
+    size_t at = utf8_walk(bytes, size, 0, loopcd_min(size, 3));
+    if (at < 3)
+        return at;
+    while (size - at >= UTF8_BLOCK && utf8_block_follows(bytes + at))
+        at += UTF8_BLOCK;
+    /* The last block may have ended inside a character. */
+    return utf8_walk(bytes, size, (size_t)(loopcd_utf8_back(bytes + at) - bytes), size);
 }
 
 bool loopcd_utf8_valid(const char *text, size_t size) {

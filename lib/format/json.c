@@ -1,15 +1,15 @@
 #include "format/json.h"
 
+#include "base/bytes.h"
 #include "base/error.h"
 #include "base/number.h"
 #include "base/utf8.h"
-
-#include <string.h>
 
 enum { JSON_TEXT_BLOCK = 16 << 10 };
 
 typedef struct {
     const uint8_t *start, *at, *end;
+    const uint8_t *utf8_end;   /* the first byte that is not UTF-8, or `end` */
     loopcd_json *next, *limit; /* the values not yet used */
     char *text;                /* room for unescaped strings */
     size_t text_room;
@@ -44,13 +44,39 @@ static int32_t json_too_much(const json_parser *p, size_t limit, const char *uni
                        p->name, limit, unit);
 }
 
+/* Text is scanned a word of eight bytes at a time, which spares a guess at each run's length. */
+#define JSON_EACH(byte) (0x0101010101010101U * (byte))
+
+/* The top bit of the first byte below `limit`, which is at most 128, and perhaps of later bytes. */
+static inline uint64_t json_bytes_below(uint64_t word, uint8_t limit) {
+    return (word - JSON_EACH(limit)) & ~word & JSON_EACH(0x80);
+}
+
 /* Passes over white space, and gives the byte after it, or -1. */
 static inline int json_peek(json_parser *p) {
     const uint8_t *at = p->at;
-    while (at < p->end && (*at == ' ' || *at == '\n' || *at == '\r' || *at == '\t'))
-        at++;
+    while (at < p->end && (*at == ' ' || *at == '\n' || *at == '\r' || *at == '\t')) {
+        at++; /* half of a tokenizer.json is indentation */
+        while (p->end - at >= 2 && loopcd_starts_with((loopcd_bytes){at, 2}, "  "))
+            at += 2;
+    }
     p->at = at;
     return at < p->end ? *at : -1;
+}
+
+/* The first quote, backslash or control character, or `end`. */
+static inline const uint8_t *json_skip_plain(const uint8_t *at, const uint8_t *end) {
+    for (; end - at >= 8; at += 8) {
+        const uint64_t word = loopcd_little_endian(at, 8);
+        const uint64_t stops = json_bytes_below(word, ' ') |
+                               json_bytes_below(word ^ JSON_EACH('"'), 1) |
+                               json_bytes_below(word ^ JSON_EACH('\\'), 1);
+        if (stops) /* the product adds up a 1 for each byte before the first */
+            return at + ((((stops - 1) & ~stops) >> 7 & JSON_EACH(1)) * JSON_EACH(1) >> 56);
+    }
+    while (at < end && *at >= ' ' && *at != '"' && *at != '\\')
+        at++;
+    return at;
 }
 
 static inline bool json_take(json_parser *p, const char *text) {
@@ -116,21 +142,17 @@ static int32_t json_unescape(json_parser *p, const uint8_t *quote, loopcd_json *
 }
 
 static int32_t json_string(json_parser *p, loopcd_json *value) {
-    const uint8_t *at = ++p->at;
+    const uint8_t *const end = p->utf8_end;
+    const uint8_t *at = json_skip_plain(++p->at, end);
     bool escaped = false;
-    uint8_t all_bits = 0;
-    for (; at < p->end && *at != '"' && *at >= ' '; at++) {
-        all_bits |= *at;
-        if (*at == '\\') {
-            escaped = true;
-            at += at + 1 < p->end && (at[1] == '"' || at[1] == '\\');
-        }
+    while (at < end && *at == '\\') {
+        escaped = true;
+        at++;
+        at = json_skip_plain(at + (at < end && (*at == '"' || *at == '\\')), end);
     }
-    const uint8_t *const valid =
-        all_bits < 0x80 ? at : p->at + loopcd_utf8_prefix(p->at, (size_t)(at - p->at));
-    if (valid < at || at == p->end || *at != '"') {
-        p->at = valid;
-        return json_expected(p, valid < at ? "UTF-8" : "a closing quote");
+    if (at == end || *at != '"') {
+        p->at = at;
+        return json_expected(p, at == end && end < p->end ? "UTF-8" : "a closing quote");
     }
     value->type = LOOPCD_JSON_STRING;
     value->size = (uint32_t)(at - p->at);
@@ -250,6 +272,7 @@ int32_t loopcd_json_parse(loopcd_bytes input, const char *name, loopcd_arena *ar
         return LOOPCD_FAIL(error, LOOPCD_CORRUPT, "%s: found UTF-16 text, expected UTF-8", name);
     json_take(&p, "\xEF\xBB\xBF");
     p.start = p.at;
+    p.utf8_end = input.data + loopcd_utf8_prefix(input.data, input.size);
 
     const size_t capacity = loopcd_min(json_most_values(input), LOOPCD_JSON_MAX_VALUES);
     loopcd_json *const values = loopcd_arena_alloc(arena, capacity, sizeof *values);
