@@ -2,6 +2,7 @@
 #include "base/utf8.h"
 #include "check.h"
 #include "forge.h"
+#include "random.h"
 #include "support.h"
 #include "text/nfc.h"
 #include "text/vocabulary.h"
@@ -83,6 +84,34 @@ static void broken_characters_are_replaced(void) {
     CHECK(mends("z\xF0\x9F\x99\x82\xC3", false, "z\xF0\x9F\x99\x82", 1));
     CHECK(mends("\xED\xA0", false, REPLACEMENT REPLACEMENT, 0)); /* can never be finished */
     CHECK(loopcd_utf8_valid("\xF4\x8F\xBF\xBF", 4) && !loopcd_utf8_valid("\xF4\x8F\xBF\xBF", 3));
+}
+
+/* The well-formed prefix, found in pieces too short for the check's blocks. */
+static size_t prefix_by_characters(const uint8_t *bytes, size_t size) {
+    size_t at = 0;
+    for (size_t step = 1; step > 0; at += step)
+        step = loopcd_utf8_prefix(bytes + at, loopcd_min(size - at, LOOPCD_UTF8_MAX));
+    return at;
+}
+
+static void a_broken_character_is_found_wherever_it_lies(void) {
+    static const uint8_t edges[] = {'z',  0x80, 0x8F, 0x90, 0x9F, 0xA0, 0xBF, 0xC0, 0xC1,
+                                    0xC2, 0xDF, 0xE0, 0xED, 0xEF, 0xF0, 0xF4, 0xF5};
+    static const char *const fillers[] = {"a", "\xC3\xA9", "\xE4\xB8\xAD", "\xF0\x9F\x99\x82"};
+    uint64_t state = 1;
+    size_t n_whole = 0;
+    for (size_t trial = 0; trial < 200000; trial++) {
+        uint8_t bytes[204];
+        const char *filler = fillers[trial % LOOPCD_COUNT(fillers)];
+        memcpy(bytes, repeated(filler, sizeof bytes), sizeof bytes);
+        const size_t at = random_below(&state, sizeof bytes - LOOPCD_UTF8_MAX);
+        for (size_t n = 1 + random_below(&state, LOOPCD_UTF8_MAX); n > 0; n--)
+            bytes[at + n - 1] = edges[random_below(&state, sizeof edges)];
+        const size_t expected = prefix_by_characters(bytes, sizeof bytes);
+        REQUIRE(loopcd_utf8_prefix(bytes, sizeof bytes) == expected);
+        n_whole += expected == sizeof bytes;
+    }
+    CHECK(n_whole > 1000 && n_whole < 100000);
 }
 
 static bool normalises(const char *source, const char *expected) {
@@ -341,6 +370,28 @@ static void damaged_vocabularies_are_refused(void) {
     refuses(QWEN3, "\"<think>\"", "\"</think>\"", LOOPCD_CORRUPT, "the ids 503 and 504");
 }
 
+/* Spellings that differ only in size, or after the eighth byte, with ids against the merges' order.
+ */
+static void similar_spellings_are_told_apart(void) {
+    static const char json[] =
+        "{\"decoder\":{\"type\":\"ByteLevel\"},\"pre_tokenizer\":{\"type\":\"Sequence\","
+        "\"pretokenizers\":[{\"type\":\"Digits\",\"individual_digits\":true},"
+        "{\"type\":\"ByteLevel\",\"add_prefix_space\":false}]},\"model\":{\"type\":\"BPE\","
+        "\"vocab\":{\"a\":0,\"b\":1,\"c\":2,\"aa\":3,\"aaaa\":4,\"aaaaaaaa\":5,\"aaaaaaaac\":6,"
+        "\"aaaaaaaab\":7,\"aaaaaaaabc\":9,\"aaa\":10},\"merges\":[\"a a\",\"aa aa\",\"aaaa aaaa\","
+        "\"aaaaaaaa b\",\"aaaaaaaa c\",\"aaaaaaaab c\",\"aa a\"]}}";
+    static const struct {
+        const char *word;
+        int32_t token;
+    } cases[] = {{"aaa", 10}, {"aaaa", 4}, {"aaaaaaaab", 7}, {"aaaaaaaac", 6}, {"aaaaaaaabc", 9}};
+    loopcd_tokenizer *tokenizer = NULL;
+    REQUIRE(!load(forge_copy(json, strlen(json)), "{}", NULL, &tokenizer));
+    for (size_t i = 0; i < LOOPCD_COUNT(cases); i++)
+        CHECKF(!encode(tokenizer, cases[i].word, 0) && n_tokens == 1 && tokens[0] == cases[i].token,
+               "%s", cases[i].word);
+    loopcd_tokenizer_free(tokenizer);
+}
+
 static void no_merge_makes_a_special_token(void) {
     REQUIRE(!encode(fixtures[HUGINN], "in", 0) && n_tokens == 1);
     char entry[128];
@@ -425,6 +476,7 @@ int main(void) {
                     error))
             return 1;
     RUN(broken_characters_are_replaced);
+    RUN(a_broken_character_is_found_wherever_it_lies);
     RUN(text_is_normalised);
     RUN(long_runs_survive);
     RUN(threads_share_a_tokenizer);
@@ -437,6 +489,7 @@ int main(void) {
     RUN(bad_arguments_are_named);
     RUN(unknown_pipelines_are_refused_by_name);
     RUN(damaged_vocabularies_are_refused);
+    RUN(similar_spellings_are_told_apart);
     RUN(no_merge_makes_a_special_token);
     RUN(templates_are_found_wherever_they_are_saved);
     RUN(an_unknown_template_fails_only_chat);

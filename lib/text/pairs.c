@@ -18,6 +18,6 @@ int32_t loopcd_pairs_set(loopcd_pairs *pairs, uint32_t a, uint32_t b, uint32_t v
     uint64_t *slot = loopcd_pairs_slot(pairs, a, b);
     if (!slot)
         return LOOPCD_CROWDED(error);
-    *slot = ((uint64_t)a << LOOPCD_PAIR_BITS | b) << LOOPCD_PAIR_BITS | value;
+    *slot = loopcd_pair_key(a, b) << LOOPCD_PAIR_BITS | value;
     return LOOPCD_OK;
 }

@@ -26,10 +26,19 @@ static inline size_t loopcd_hash_home(uint64_t hash, size_t n) {
     return (size_t)((hash >> 32) * n >> 32);
 }
 
+static inline uint64_t loopcd_pair_key(uint32_t a, uint32_t b) {
+    return (uint64_t)a << LOOPCD_PAIR_BITS | b;
+}
+
+/* Where the search for a pair begins. */
+static inline uint64_t *loopcd_pairs_home(const loopcd_pairs *pairs, uint32_t a, uint32_t b) {
+    return pairs->slots + loopcd_hash_home(loopcd_scramble(loopcd_pair_key(a, b)), pairs->n_homes);
+}
+
 /* The pair's slot or the empty one that it would take; NULL if there is neither. */
 static inline uint64_t *loopcd_pairs_slot(const loopcd_pairs *pairs, uint32_t a, uint32_t b) {
-    const uint64_t key = (uint64_t)a << LOOPCD_PAIR_BITS | b;
-    uint64_t *slot = pairs->slots + loopcd_hash_home(loopcd_scramble(key), pairs->n_homes);
+    const uint64_t key = loopcd_pair_key(a, b);
+    uint64_t *slot = loopcd_pairs_home(pairs, a, b);
     for (const uint64_t *end = slot + LOOPCD_MOST_PROBES; slot < end; slot++)
         if (*slot >> LOOPCD_PAIR_BITS == key || *slot == UINT64_MAX)
             return slot;

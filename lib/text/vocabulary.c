@@ -4,61 +4,21 @@
 
 #include "base/error.h"
 #include "base/utf8.h"
+#include "text/spellings.h"
 
-enum { VOCAB_N_SYMBOLS = 256 + 68 }; /* the 68 unprintable bytes move to U+0100 and after */
-
-typedef struct {
-    const uint8_t *text; /* NULL if the id is unused */
-    uint32_t size;
-    bool added;
-} vocab_spelling;
-
-typedef struct {
-    uint32_t tag; /* the low half of the hash */
-    int32_t id;   /* -1 if the slot is empty */
-} vocab_slot;
+enum {
+    VOCAB_N_SYMBOLS = 256 + 68, /* the 68 unprintable bytes move to U+0100 and after */
+    VOCAB_BATCH = 32            /* look-ups whose waits for memory overlap */
+};
 
 typedef struct {
     loopcd_vocabulary *out;
     const loopcd_json *vocab, *merges, *added;
-    vocab_spelling *spellings; /* by id */
-    size_t n_spelled;          /* bytes in all of them */
-    vocab_slot *slots;         /* model.vocab by spelling, laid out as in pairs.h */
-    size_t n_homes;
+    loopcd_spellings spellings;
+    size_t n_spelled;                      /* bytes in all the spellings */
     int16_t symbol_bytes[VOCAB_N_SYMBOLS]; /* -1 for a character that is no symbol */
     char *error;
 } vocab_reader;
-
-static uint64_t vocab_hash(loopcd_bytes text) {
-    uint64_t hash = text.size;
-    for (; text.size > sizeof hash; text.data += sizeof hash, text.size -= sizeof hash) {
-        uint64_t word = 0;
-        memcpy(&word, text.data, sizeof word);
-        hash = loopcd_scramble(hash ^ word);
-    }
-    for (size_t i = 0; i < text.size; i++)
-        hash = (hash << 8 | hash >> 56) ^ text.data[i];
-    return loopcd_scramble(hash);
-}
-
-static bool vocab_spells(const vocab_spelling *spelling, loopcd_bytes text) {
-    return spelling->size == text.size && memcmp(spelling->text, text.data, text.size) == 0;
-}
-
-/* The slot of a spelling or the empty one that it would take; NULL if there is neither. */
-static vocab_slot *vocab_find_slot(const vocab_reader *reader, loopcd_bytes text, uint64_t hash) {
-    vocab_slot *slot = reader->slots + loopcd_hash_home(hash, reader->n_homes);
-    for (const vocab_slot *end = slot + LOOPCD_MOST_PROBES; slot < end; slot++)
-        if (slot->id < 0 ||
-            (slot->tag == (uint32_t)hash && vocab_spells(&reader->spellings[slot->id], text)))
-            return slot;
-    return NULL;
-}
-
-static int32_t vocab_find(const vocab_reader *reader, loopcd_bytes text) {
-    const vocab_slot *slot = vocab_find_slot(reader, text, vocab_hash(text));
-    return slot ? slot->id : -1;
-}
 
 /* Checks a token's spelling and id, and counts them. */
 static int32_t vocab_admit(vocab_reader *reader, const loopcd_json *spelling, const loopcd_json *id,
@@ -119,18 +79,13 @@ static int32_t vocab_prepare(vocab_reader *reader, loopcd_arena *arena, loopcd_a
                            n_added_bytes, LOOPCD_MOST_ADDED_BYTES);
 
     loopcd_vocabulary *out = reader->out;
-    reader->n_homes = 2 * loopcd_min(reader->vocab->size, out->n_ids);
-    const size_t n_slots = reader->n_homes + LOOPCD_MOST_PROBES;
-    reader->slots = loopcd_arena_alloc(scratch, n_slots, sizeof *reader->slots);
-    reader->spellings = loopcd_arena_alloc(scratch, out->n_ids, sizeof *reader->spellings);
+    LOOPCD_TRY(loopcd_spellings_init(&reader->spellings, reader->vocab->size, out->n_ids, scratch,
+                                     reader->error));
     out->offsets = loopcd_arena_alloc(arena, out->n_ids + 1, sizeof *out->offsets);
     out->special = loopcd_arena_alloc(arena, out->n_ids, sizeof *out->special);
     out->merges.results = loopcd_arena_alloc(arena, reader->merges->size + 1, sizeof(int32_t));
-    if (!reader->slots || !reader->spellings || !out->offsets || !out->special ||
-        !out->merges.results)
+    if (!out->offsets || !out->special || !out->merges.results)
         return LOOPCD_NO_MEMORY(reader->error, "the vocabulary");
-    memset(reader->slots, 0xFF, n_slots * sizeof *reader->slots);
-    memset(reader->spellings, 0, out->n_ids * sizeof *reader->spellings);
     memset(out->special, 0, out->n_ids * sizeof *out->special);
     LOOPCD_TRY(loopcd_pairs_init(&out->merges.ranks, reader->merges->size, arena, reader->error));
     return loopcd_added_init(&out->added, reader->added->size, n_added_bytes, arena, reader->error);
@@ -140,7 +95,7 @@ static int32_t vocab_prepare(vocab_reader *reader, loopcd_arena *arena, loopcd_a
 static int32_t vocab_name(vocab_reader *reader, int32_t id, const loopcd_json *name,
                           int32_t known) {
     const loopcd_bytes text = loopcd_string_bytes(name);
-    vocab_spelling *spelling = &reader->spellings[id];
+    loopcd_spelling *spelling = &reader->spellings.by_id[id];
     char brief[LOOPCD_JSON_BRIEF];
     if (known == id)
         return LOOPCD_OK;
@@ -152,21 +107,26 @@ static int32_t vocab_name(vocab_reader *reader, int32_t id, const loopcd_json *n
         return LOOPCD_FAIL(reader->error, LOOPCD_CORRUPT,
                            "tokenizer.json: %s has the id %d, which belongs to another token",
                            loopcd_json_brief(name, brief), (int)id);
-    *spelling = (vocab_spelling){text.data, (uint32_t)text.size, false};
+    *spelling = (loopcd_spelling){text.data, (uint32_t)text.size, false};
     reader->n_spelled += text.size;
     return LOOPCD_OK;
 }
 
 static int32_t vocab_read_entries(vocab_reader *reader) {
-    const loopcd_json *key = reader->vocab + 1;
-    for (size_t i = 0; i < reader->vocab->size; i++, key += 2) {
-        const int32_t id = (int32_t)key[1].number;
-        const uint64_t hash = vocab_hash(loopcd_string_bytes(key));
-        vocab_slot *slot = vocab_find_slot(reader, loopcd_string_bytes(key), hash);
-        if (!slot)
-            return LOOPCD_CROWDED(reader->error);
-        LOOPCD_TRY(vocab_name(reader, id, key, slot->id));
-        *slot = (vocab_slot){(uint32_t)hash, id};
+    for (size_t done = 0; done < reader->vocab->size; done += VOCAB_BATCH) {
+        const size_t n = loopcd_min(reader->vocab->size - done, VOCAB_BATCH);
+        const loopcd_json *name = reader->vocab + 1 + 2 * done;
+        loopcd_spelling_key keys[VOCAB_BATCH];
+        for (size_t i = 0; i < n; i++)
+            keys[i] = loopcd_spellings_key(&reader->spellings, loopcd_json_bytes(name + 2 * i));
+        for (size_t i = 0; i < n; i++, name += 2) {
+            const int32_t id = (int32_t)name[1].number;
+            loopcd_spelling_slot *slot = loopcd_spellings_slot(&reader->spellings, &keys[i]);
+            if (!slot)
+                return LOOPCD_CROWDED(reader->error);
+            LOOPCD_TRY(vocab_name(reader, id, name, slot->id));
+            *slot = (loopcd_spelling_slot){keys[i].head, name->size, id};
+        }
     }
     return LOOPCD_OK;
 }
@@ -178,11 +138,11 @@ static int32_t vocab_read_added(vocab_reader *reader) {
         const int32_t id = (int32_t)loopcd_json_get(token, "id")->number;
         const loopcd_json *content = loopcd_json_get(token, "content");
         const loopcd_bytes text = loopcd_string_bytes(content);
-        const int32_t known = vocab_find(reader, text);
+        const int32_t known = loopcd_spellings_find(&reader->spellings, text);
         LOOPCD_TRY(
             vocab_name(reader, id, content, known >= 0 ? known : loopcd_added_find(added, text)));
         LOOPCD_TRY(loopcd_added_insert(added, text, id, reader->error));
-        reader->spellings[id].added = true;
+        reader->spellings.by_id[id].added = true;
         reader->out->special[id] = loopcd_json_get(token, "special")->type == LOOPCD_JSON_TRUE;
     }
     return LOOPCD_OK;
@@ -195,8 +155,8 @@ static int32_t vocab_read_symbols(vocab_reader *reader) {
         const bool printable = (byte > ' ' && byte < 0x7F) || (byte > 0xA0 && byte != 0xAD);
         const uint32_t symbol = printable ? byte : next_moved++;
         uint8_t text[LOOPCD_UTF8_MAX];
-        const int32_t id =
-            vocab_find(reader, (loopcd_bytes){text, loopcd_utf8_write(symbol, text)});
+        const int32_t id = loopcd_spellings_find(
+            &reader->spellings, (loopcd_bytes){text, loopcd_utf8_write(symbol, text)});
         if (id >= 0 && reader->out->special[id])
             return LOOPCD_FAIL(reader->error, LOOPCD_UNSUPPORTED,
                                "tokenizer.json: token %d is special, but stands for a byte",
@@ -209,7 +169,7 @@ static int32_t vocab_read_symbols(vocab_reader *reader) {
 
 /* Writes the bytes that a spelling stands for, which are no more than its own. Like `tokenizers`,
  * it takes a spelling that is not all symbols as it is. */
-static size_t vocab_unspell(const vocab_reader *reader, vocab_spelling spelling, uint8_t *out) {
+static size_t vocab_unspell(const vocab_reader *reader, loopcd_spelling spelling, uint8_t *out) {
     if (!spelling.text)
         return 0;
     size_t n = 0;
@@ -234,7 +194,7 @@ static int32_t vocab_write_pieces(vocab_reader *reader, loopcd_arena *arena) {
     out->offsets[0] = 0;
     for (size_t id = 0; id < out->n_ids; id++) {
         const size_t size =
-            vocab_unspell(reader, reader->spellings[id], out->pieces + out->offsets[id]);
+            vocab_unspell(reader, reader->spellings.by_id[id], out->pieces + out->offsets[id]);
         out->offsets[id + 1] = out->offsets[id] + (uint32_t)size;
         out->longest_piece = loopcd_max(out->longest_piece, size);
     }
@@ -257,32 +217,73 @@ static bool vocab_halves(const loopcd_json *merge, loopcd_bytes *left, loopcd_by
     return true;
 }
 
-static int32_t vocab_read_merge(vocab_reader *reader, const loopcd_json *merge, uint32_t rank) {
-    loopcd_bytes left;
-    loopcd_bytes right;
-    if (!vocab_halves(merge, &left, &right))
-        return LOOPCD_BAD_FIELD(reader->error, LOOPCD_CORRUPT, "a merge", merge, "two tokens");
-    const int32_t first = vocab_find(reader, left);
-    const int32_t second = vocab_find(reader, right);
-    int32_t result = -1;
-    if (first >= 0 && second >= 0) {
-        uint8_t joined[2 * LOOPCD_LONGEST_SPELLING];
-        memcpy(joined, left.data, left.size);
-        memcpy(joined + left.size, right.data, right.size);
-        result = vocab_find(reader, (loopcd_bytes){joined, left.size + right.size});
-    }
+/* The token that two spell together, or -1. Training numbers the results in the order of the
+ * merges, so the id after the last result is tried before the table. */
+static int32_t vocab_join(const vocab_reader *reader, loopcd_bytes left, loopcd_bytes right,
+                          size_t rank) {
+    const loopcd_vocabulary *out = reader->out;
+    const size_t size = left.size + right.size;
+    const size_t next = rank > 0 ? (size_t)out->merges.results[rank - 1] + 1 : 0;
+    const loopcd_spelling *guess = next < out->n_ids ? &reader->spellings.by_id[next] : NULL;
+    if (guess && guess->text && !guess->added && guess->size == size &&
+        memcmp(guess->text, left.data, left.size) == 0 &&
+        memcmp(guess->text + left.size, right.data, right.size) == 0)
+        return (int32_t)next;
+    uint8_t joined[2 * LOOPCD_LONGEST_SPELLING];
+    memcpy(joined, left.data, left.size);
+    memcpy(joined + left.size, right.data, right.size);
+    return loopcd_spellings_find(&reader->spellings, (loopcd_bytes){joined, size});
+}
+
+typedef struct {
+    loopcd_spelling_key left, right;
+    int32_t first, second; /* their ids, or -1 */
+} vocab_merge;
+
+static int32_t vocab_add_merge(vocab_reader *reader, const vocab_merge *merge, size_t rank) {
+    const loopcd_bytes left = merge->left.text, right = merge->right.text;
+    const bool known = merge->first >= 0 && merge->second >= 0;
+    const int32_t result = known ? vocab_join(reader, left, right, rank) : -1;
     if (result < 0)
         return LOOPCD_FAIL(
             reader->error, LOOPCD_CORRUPT,
             "tokenizer.json: merge %zu, of \"%.*s\" and \"%.*s\", needs a token that "
             "is not in model.vocab",
-            (size_t)rank, (int)left.size, (const char *)left.data, (int)right.size,
+            rank, (int)left.size, (const char *)left.data, (int)right.size,
             (const char *)right.data);
     loopcd_merges *merges = &reader->out->merges;
     merges->results[rank] = result;
     if (reader->out->special[result]) /* no ordinary text may give a special token */
         return LOOPCD_OK;
-    return loopcd_pairs_set(&merges->ranks, (uint32_t)first, (uint32_t)second, rank, reader->error);
+    return loopcd_pairs_set(&merges->ranks, (uint32_t)merge->first, (uint32_t)merge->second,
+                            (uint32_t)rank, reader->error);
+}
+
+/* Each pass over a batch starts to fetch what the next one reads. */
+static int32_t vocab_read_merges(vocab_reader *reader) {
+    const loopcd_spellings *spellings = &reader->spellings;
+    const loopcd_json *item = reader->merges + 1;
+    for (size_t done = 0; done < reader->merges->size; done += VOCAB_BATCH) {
+        const size_t n = loopcd_min(reader->merges->size - done, VOCAB_BATCH);
+        vocab_merge batch[VOCAB_BATCH];
+        for (size_t i = 0; i < n; i++, item = loopcd_json_next(item)) {
+            loopcd_bytes left, right;
+            if (!vocab_halves(item, &left, &right))
+                return LOOPCD_BAD_FIELD(reader->error, LOOPCD_CORRUPT, "a merge", item,
+                                        "two tokens");
+            batch[i].left = loopcd_spellings_key(spellings, left);
+            batch[i].right = loopcd_spellings_key(spellings, right);
+        }
+        for (vocab_merge *merge = batch; merge < batch + n; merge++) {
+            merge->first = loopcd_spellings_id(spellings, &merge->left);
+            merge->second = loopcd_spellings_id(spellings, &merge->right);
+            loopcd_prefetch(loopcd_pairs_home(&reader->out->merges.ranks, (uint32_t)merge->first,
+                                              (uint32_t)merge->second));
+        }
+        for (size_t i = 0; i < n; i++)
+            LOOPCD_TRY(vocab_add_merge(reader, &batch[i], done + i));
+    }
+    return LOOPCD_OK;
 }
 
 static int32_t vocab_check_lists(const vocab_reader *reader) {
@@ -318,8 +319,5 @@ int32_t loopcd_vocabulary_read(loopcd_vocabulary *vocabulary, const loopcd_json 
     LOOPCD_TRY(vocab_read_added(&reader));
     LOOPCD_TRY(vocab_read_symbols(&reader));
     LOOPCD_TRY(vocab_write_pieces(&reader, arena));
-    const loopcd_json *merge = reader.merges + 1;
-    for (uint32_t rank = 0; rank < reader.merges->size; rank++, merge = loopcd_json_next(merge))
-        LOOPCD_TRY(vocab_read_merge(&reader, merge, rank));
-    return LOOPCD_OK;
+    return vocab_read_merges(&reader);
 }
