@@ -2,6 +2,9 @@
  * is always the next merge. A token sits at the position of its first byte. */
 #include "text/bpe.h"
 
+/* A window's tree stays in a near cache. What follows it seldom reaches back past the margin. */
+enum { BPE_WINDOW = 4096, BPE_MARGIN = 512 };
+
 typedef struct {
     const loopcd_merges *merges;
     int32_t *tokens;
@@ -48,8 +51,9 @@ static inline void bpe_merge_best(const bpe_word *word) {
         bpe_replay(word, before, bpe_candidate(word, before, left));
 }
 
-size_t loopcd_bpe(const loopcd_merges *merges, loopcd_bytes bytes, int32_t *tokens,
-                  uint64_t *work) {
+/* Leaves the links at the start of `work`. */
+static size_t bpe_whole(const loopcd_merges *merges, loopcd_bytes bytes, int32_t *tokens,
+                        uint64_t *work) {
     size_t n = 0;
     for (size_t i = 0; i < bytes.size; i++) {
         tokens[n] = merges->bytes[bytes.data[i]];
@@ -74,4 +78,36 @@ size_t loopcd_bpe(const loopcd_merges *merges, loopcd_bytes bytes, int32_t *toke
     for (size_t i = 0; i < n; i = (uint32_t)links[i])
         tokens[n_left++] = tokens[i];
     return n_left;
+}
+
+/* A list of tokens is a text's encoding if every two neighbours are that of their own bytes: the
+ * first merge across them would also happen with those two alone. So the encodings of windows join
+ * exactly, if each begins with a token that the one before had there. Gives 0 if one does not. */
+static size_t bpe_by_windows(const loopcd_merges *merges, loopcd_bytes bytes, int32_t *tokens,
+                             uint64_t *work) {
+    for (size_t i = 0; i < bytes.size; i++)
+        if (merges->bytes[bytes.data[i]] < 0) /* positions would not count bytes */
+            return 0;
+    const uint64_t *links = work;
+    for (size_t at = 0, n_done = 0;;) {
+        const loopcd_bytes window = {bytes.data + at, loopcd_min(bytes.size - at, BPE_WINDOW)};
+        const int32_t shared = at > 0 ? tokens[n_done] : -1;
+        const size_t n = bpe_whole(merges, window, tokens + n_done, work);
+        if (at > 0 && tokens[n_done] != shared)
+            return 0;
+        if (at + window.size == bytes.size)
+            return n_done + n;
+        size_t start = 0;
+        for (; (uint32_t)links[start] <= BPE_WINDOW - BPE_MARGIN; n_done++)
+            start = (uint32_t)links[start];
+        if (start == 0)
+            return 0;
+        at += start;
+    }
+}
+
+size_t loopcd_bpe(const loopcd_merges *merges, loopcd_bytes bytes, int32_t *tokens,
+                  uint64_t *work) {
+    const size_t n = bytes.size > BPE_WINDOW ? bpe_by_windows(merges, bytes, tokens, work) : 0;
+    return n > 0 ? n : bpe_whole(merges, bytes, tokens, work);
 }

@@ -1,4 +1,4 @@
-/* Byte-pair encoding of one word, in O(n log n). */
+/* Byte-pair encoding of one word, in linear time as a rule, and O(n log n) at worst. */
 #ifndef LOOPCD_TEXT_BPE_H
 #define LOOPCD_TEXT_BPE_H
 
