@@ -64,11 +64,11 @@ typedef struct {
     char *error;
 } pickle_machine;
 
-static int32_t pickle_expected(const pickle_machine *m, const char *expected) {
-    return LOOPCD_FAIL(m->error, LOOPCD_CORRUPT,
-                       "%s is damaged: expected %s at byte %zu of its pickle", m->name, expected,
-                       m->at);
-}
+/* A macro for the same reason as LOOPCD_FAIL. */
+#define PICKLE_EXPECTED(m, expected)                                                               \
+    LOOPCD_FAIL((m)->error, LOOPCD_CORRUPT,                                                        \
+                "%s is damaged: expected %s at byte %zu of its pickle", (m)->name, expected,       \
+                (m)->at)
 
 static int32_t pickle_append(pickle_machine *m, loopcd_pickle_list *list,
                              loopcd_pickle_value value) {
@@ -103,7 +103,7 @@ static loopcd_pickle_value *pickle_peek(const pickle_machine *m, size_t depth,
 
 static int32_t pickle_bytes(pickle_machine *m, uint64_t size, loopcd_bytes *out) {
     if (size > m->input.size - m->at)
-        return pickle_expected(m, "more");
+        return PICKLE_EXPECTED(m, "more");
     *out = (loopcd_bytes){m->input.data + m->at, (size_t)size};
     m->at += out->size;
     return LOOPCD_OK;
@@ -120,7 +120,7 @@ static int32_t pickle_line(pickle_machine *m, loopcd_bytes *out) {
     const uint8_t *const start = m->input.data + m->at;
     const uint8_t *const end = memchr(start, '\n', m->input.size - m->at);
     if (!end)
-        return pickle_expected(m, "a line");
+        return PICKLE_EXPECTED(m, "a line");
     *out = (loopcd_bytes){start, (size_t)(end - start)};
     m->at += out->size + 1;
     return LOOPCD_OK;
@@ -129,7 +129,7 @@ static int32_t pickle_line(pickle_machine *m, loopcd_bytes *out) {
 static int32_t pickle_integer(pickle_machine *m, uint64_t size, bool is_signed) {
     uint64_t value;
     if (size > sizeof value)
-        return pickle_expected(m, "an integer of at most 64 bits");
+        return PICKLE_EXPECTED(m, "an integer of at most 64 bits");
     LOOPCD_TRY(pickle_unsigned(m, (size_t)size, &value));
     const uint64_t sign = is_signed && size > 0 ? (uint64_t)1 << (8 * size - 1) : 0;
     return pickle_push(m, LOOPCD_PICKLE_INTEGER, (int64_t)((value ^ sign) - sign));
@@ -160,12 +160,12 @@ static int32_t pickle_unmark(pickle_machine *m, size_t *count) {
             return LOOPCD_OK;
         }
     }
-    return pickle_expected(m, "a mark");
+    return PICKLE_EXPECTED(m, "a mark");
 }
 
 static int32_t pickle_tuple(pickle_machine *m, size_t count) {
     if (count > m->stack.count)
-        return pickle_expected(m, "the items of a tuple");
+        return PICKLE_EXPECTED(m, "the items of a tuple");
     const loopcd_pickle_value tuple = {
         .kind = LOOPCD_PICKLE_TUPLE, .size = (uint32_t)count, .first = m->out->pool.count};
     m->stack.count -= count;
@@ -177,7 +177,7 @@ static int32_t pickle_tuple(pickle_machine *m, size_t count) {
 static int32_t pickle_set_items(pickle_machine *m, size_t count) {
     const loopcd_pickle_value *const dict = pickle_peek(m, count, LOOPCD_PICKLE_DICT);
     if (!dict || count % 2 != 0)
-        return pickle_expected(m, "a dictionary with keys and values");
+        return PICKLE_EXPECTED(m, "a dictionary with keys and values");
     for (size_t i = 1; i < count; i += 2) {
         if (dict[i].kind == LOOPCD_PICKLE_STRING && dict[i + 1].kind == LOOPCD_PICKLE_TENSOR) {
             LOOPCD_TRY(pickle_append(m, &m->stores, *dict));
@@ -201,7 +201,7 @@ static int32_t pickle_reduce(pickle_machine *m) {
     }
     loopcd_pickle_value *const maker = pickle_peek(m, 1, LOOPCD_PICKLE_TENSOR_MAKER);
     if (!arguments || !maker)
-        return pickle_expected(m, "the making of a tensor or of an empty dictionary");
+        return PICKLE_EXPECTED(m, "the making of a tensor or of an empty dictionary");
     *maker = *arguments;
     maker->kind = LOOPCD_PICKLE_TENSOR;
     m->stack.count--;
@@ -211,7 +211,7 @@ static int32_t pickle_reduce(pickle_machine *m) {
 static int32_t pickle_storage(pickle_machine *m) {
     loopcd_pickle_value *const id = pickle_peek(m, 0, LOOPCD_PICKLE_TUPLE);
     if (!id)
-        return pickle_expected(m, "the id of a storage");
+        return PICKLE_EXPECTED(m, "the id of a storage");
     id->kind = LOOPCD_PICKLE_STORAGE;
     return LOOPCD_OK;
 }
@@ -219,7 +219,7 @@ static int32_t pickle_storage(pickle_machine *m) {
 /* Drops the attributes of an OrderedDict, which hold only the versions of modules. */
 static int32_t pickle_build(pickle_machine *m) {
     if (!pickle_peek(m, 0, LOOPCD_PICKLE_DICT) || !pickle_peek(m, 1, LOOPCD_PICKLE_DICT))
-        return pickle_expected(m, "the attributes of a dictionary");
+        return PICKLE_EXPECTED(m, "the attributes of a dictionary");
     m->stack.count--;
     return LOOPCD_OK;
 }
@@ -229,7 +229,7 @@ static int32_t pickle_put(pickle_machine *m, size_t size) {
     uint64_t index;
     LOOPCD_TRY(pickle_unsigned(m, size, &index));
     if (index != m->memo.count || m->stack.count == 0)
-        return pickle_expected(m, "the next value of the memo");
+        return PICKLE_EXPECTED(m, "the next value of the memo");
     return pickle_append(m, &m->memo, m->stack.values[m->stack.count - 1]);
 }
 
@@ -237,7 +237,7 @@ static int32_t pickle_get(pickle_machine *m, size_t size) {
     uint64_t index;
     LOOPCD_TRY(pickle_unsigned(m, size, &index));
     if (index >= m->memo.count)
-        return pickle_expected(m, "a value that is in the memo");
+        return PICKLE_EXPECTED(m, "a value that is in the memo");
     return pickle_append(m, &m->stack, m->memo.values[index]);
 }
 
