@@ -339,7 +339,7 @@ static void unknown_pipelines_are_refused_by_name(void) {
         {OURO, "\"individual_digits\":true", "\"individual_digits\":false", "individual_digits"},
         {OURO, "\"add_prefix_space\":false", "\"add_prefix_space\":true", "add_prefix_space"},
         {QWEN3, "\"use_regex\":false", "\"use_regex\":true", "use_regex"},
-        {PARCAE, "{1,2}", "{1,3}", "regex"},
+        {PARCAE, "{1,2}", "{1,4}", "regex"},
         {PARCAE, "\"Isolated\"", "\"Contiguous\"", "Contiguous"},
         {HUGINN, "\"invert\":true", "\"invert\":false", "invert"},
         {HUGINN, "\"single\":[", "\"single\":[{},", "TemplateProcessing"},
@@ -357,6 +357,17 @@ static void unknown_pipelines_are_refused_by_name(void) {
     refuses(QWEN3, "<think>", repeated("x", LOOPCD_LONGEST_ADDED + 1), LOOPCD_UNSUPPORTED, "256");
     refuses(HUGINN, "Huginn", repeated("x", LOOPCD_LONGEST_SPELLING + 1), LOOPCD_UNSUPPORTED,
             "2048");
+}
+
+static void llama_3_is_refused_by_name(void) {
+    forged file = edited(QWEN3, "|\\\\p{N}|", "|\\\\p{N}{1,3}|");
+    forge_append(&file, "", 1);
+    char *flag = strstr((char *)file.data, "\"ignore_merges\":false");
+    if (CHECK(flag))
+        memcpy(strchr(flag, ':') + 1, (char[]){' ', 't', 'r', 'u', 'e'}, strlen("false"));
+    file.size--;
+    loopcd_tokenizer *tokenizer = NULL;
+    CHECK_REFUSED(load(file, "{}", NULL, &tokenizer), LOOPCD_UNSUPPORTED, error, "Llama 3");
 }
 
 static void damaged_vocabularies_are_refused(void) {
@@ -488,6 +499,7 @@ int main(void) {
     RUN(a_small_buffer_measures);
     RUN(bad_arguments_are_named);
     RUN(unknown_pipelines_are_refused_by_name);
+    RUN(llama_3_is_refused_by_name);
     RUN(damaged_vocabularies_are_refused);
     RUN(similar_spellings_are_told_apart);
     RUN(no_merge_makes_a_special_token);

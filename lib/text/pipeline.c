@@ -1,9 +1,12 @@
 #include "text/pipeline.h"
 
 #include "base/error.h"
+#include "text/search.h"
 
 #define PIPELINE_REFUSE(error, path, found, expected)                                              \
     LOOPCD_BAD_FIELD(error, LOOPCD_UNSUPPORTED, path, found, expected)
+
+#define PIPELINE_KNOWN "that of Qwen3, Huginn or Parcae"
 
 static const struct {
     loopcd_split_fn *split;
@@ -63,7 +66,7 @@ static int32_t pipeline_check_model(const loopcd_json *model, char *error) {
     int64_t zero = 0;
     if (dropout && !loopcd_json_integer(dropout, 0, 0, &zero))
         return PIPELINE_REFUSE(error, "dropout", dropout, "none");
-    return pipeline_expect(model, "ignore_merges", false, false, error);
+    return LOOPCD_OK;
 }
 
 /* A byte without a token is dropped. The other ways to treat it matter only if there is one. */
@@ -94,8 +97,12 @@ static int32_t pipeline_read_pattern(loopcd_text_pipeline *pipeline, const loopc
         pipeline->split = pipeline_patterns[i].split;
         return pipeline_expect(step, "invert", false, discards, error);
     }
-    return PIPELINE_REFUSE(error, "the Split step's regex", pattern,
-                           "that of Qwen3, Huginn or Parcae");
+    if (loopcd_text_has(loopcd_string_bytes(pattern), "\\p{N}{1,3}"))
+        return LOOPCD_FAIL(
+            error, LOOPCD_UNSUPPORTED,
+            "tokenizer.json: the Split step's regex takes digits in threes, as Llama 3's "
+            "does, which is not supported; expected " PIPELINE_KNOWN);
+    return PIPELINE_REFUSE(error, "the Split step's regex", pattern, PIPELINE_KNOWN);
 }
 
 static int32_t pipeline_read_splitter(loopcd_text_pipeline *pipeline, const loopcd_json *splitter,
@@ -151,6 +158,8 @@ int32_t loopcd_pipeline_read(loopcd_text_pipeline *pipeline, const loopcd_json *
     if (normalizer && !pipeline->nfc)
         return PIPELINE_REFUSE(error, "normalizer", pipeline_name(normalizer), "NFC or none");
     LOOPCD_TRY(pipeline_read_splitter(pipeline, loopcd_json_get(root, "pre_tokenizer"), error));
+    /* After the splitter, which tells more about whose tokenizer this is. */
+    LOOPCD_TRY(pipeline_expect(model, "ignore_merges", false, false, error));
     if (!pipeline_is(decoder, "ByteLevel"))
         return PIPELINE_REFUSE(error, "decoder", pipeline_name(decoder), "ByteLevel");
     LOOPCD_TRY(loopcd_vocabulary_read(&pipeline->vocabulary, root, arena, scratch, error));
