@@ -54,8 +54,6 @@ static int32_t get_fact(const loopcd_model *model, const loopcd_settings *settin
     if (!name)
         return LOOPCD_FAIL(error, LOOPCD_BAD_ARGUMENT, "name is NULL");
     const loopcd_option option = loopcd_option_find(name);
-    if (option == LOOPCD_OPTION_STOP || option == LOOPCD_OPTION_SYSTEM)
-        return LOOPCD_FAIL(error, LOOPCD_BAD_ARGUMENT, "option %s cannot be read back", name);
     if (option != LOOPCD_N_OPTIONS)
         return loopcd_option_spell(option, &settings->values[option], number, text, capacity,
                                    error);

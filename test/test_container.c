@@ -2,6 +2,7 @@
 #include "base/bytes.h"
 #include "check.h"
 #include "forge.h"
+#include "format/checkpoint.h"
 #include "format/checksum.h"
 #include "format/packed.h"
 

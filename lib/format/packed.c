@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "base/number.h"
 #include "format/checksum.h"
+#include "format/json.h"
 #include "format/safetensors.h"
 
 #define PACKED_FILE "file:"

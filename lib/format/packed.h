@@ -9,7 +9,6 @@
 #ifndef LOOPCD_FORMAT_PACKED_H
 #define LOOPCD_FORMAT_PACKED_H
 
-#include "format/checkpoint.h"
 #include "format/table.h"
 
 /* Raise it whenever the container, or the meaning of any tensor's bytes, changes. */
@@ -37,10 +36,5 @@ int32_t loopcd_packed_find_file(const loopcd_table *table, const char *name, loo
 
 /* Checks the tensor called `name` against its checksum. */
 int32_t loopcd_packed_check(const loopcd_table *table, const char *name, char *error);
-
-/* Checks one tensor of a packed checkpoint against its checksum. The header and the small files are
- * checked as they are read. */
-int32_t loopcd_packed_verify(const loopcd_checkpoint *checkpoint, const loopcd_tensor *tensor,
-                             char *error);
 
 #endif
