@@ -73,8 +73,13 @@ int32_t loopcd_model_read_advice(loopcd_model *model, const loopcd_json *config,
     LOOPCD_TRY(read_end_tokens(model, generation, "generation_config.json", error));
 
     const loopcd_json *samples = loopcd_json_get(generation, "do_sample");
+    char found[LOOPCD_JSON_BRIEF];
     if (samples && samples->type == LOOPCD_JSON_TRUE)
         return read_sampling(model, generation, error);
+    if (samples && samples->type != LOOPCD_JSON_FALSE)
+        return LOOPCD_FAIL(error, LOOPCD_CORRUPT,
+                           "generation_config.json: do_sample is %s; expected true or false",
+                           loopcd_json_brief(samples, found));
     const loopcd_advice *advice = &model->network.shape.family->thinking_advice;
     const bool advised = !samples && model->thinks && advice->temperature > 0;
     model->advice = advised ? *advice : (loopcd_advice){.top_p = 1};

@@ -88,6 +88,23 @@ static void impossible_configs_are_refused(void) {
     }
 }
 
+static void unreadable_advice_is_not_ignored(void) {
+    static const char *const cases[][2] = {
+        {"{\"do_sample\": \"true\"}", "do_sample is \"true\"; expected true or false"},
+        {"{\"do_sample\": 1}", "do_sample is 1"},
+        {"{\"do_sample\": true, \"top_p\": 95}", "top_p is 95"},
+        {"[{\"do_sample\": true}]", "generation_config.json: found an array"},
+    };
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        file_set files = files_read(fixture_folder(QWEN3));
+        blob *file = files_find(&files, "generation_config.json");
+        file->size = 0;
+        blob_append(file, "%s", cases[i][0]);
+        check_refused(&files, "", LOOPCD_CORRUPT, cases[i][1]);
+        files_free(&files);
+    }
+}
+
 static void missing_and_half_downloaded_files_are_named(void) {
     static const struct {
         size_t family;
@@ -283,6 +300,7 @@ static void non_finite_weights_never_give_a_token(void) {
 int main(void) {
     RUN(unimplemented_config_values_are_refused_by_name);
     RUN(impossible_configs_are_refused);
+    RUN(unreadable_advice_is_not_ignored);
     RUN(missing_and_half_downloaded_files_are_named);
     RUN(options_that_do_not_fit_the_model_are_named);
     RUN(bad_calls_leave_the_session_usable);

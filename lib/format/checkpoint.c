@@ -107,7 +107,13 @@ int32_t loopcd_checkpoint_json(loopcd_checkpoint *checkpoint, const char *name, 
     if (!bytes.data)
         return LOOPCD_OK;
     const checkpoint_entry *const entry = checkpoint_known(checkpoint, name);
-    return loopcd_json_parse(bytes, entry ? entry->path : name, arena, out, error);
+    const char *const path = entry ? entry->path : name;
+    LOOPCD_TRY(loopcd_json_parse(bytes, path, arena, out, error));
+    if ((*out)->type == LOOPCD_JSON_OBJECT)
+        return LOOPCD_OK;
+    char found[LOOPCD_JSON_BRIEF];
+    return LOOPCD_FAIL(error, LOOPCD_CORRUPT, "%s: found %s, expected a JSON object", path,
+                       loopcd_json_brief(*out, found));
 }
 
 /* Whether a name that a file gave can only mean something inside the folder. */

@@ -29,7 +29,7 @@ size_t loopcd_checkpoint_bytes(const loopcd_checkpoint *checkpoint);
 int32_t loopcd_checkpoint_file(loopcd_checkpoint *checkpoint, const char *name, loopcd_bytes *out,
                                char *error);
 
-/* The same, parsed into `arena`; an absent file gives NULL. */
+/* The same, parsed into `arena` as an object; an absent file gives NULL. */
 int32_t loopcd_checkpoint_json(loopcd_checkpoint *checkpoint, const char *name, loopcd_arena *arena,
                                const loopcd_json **out, char *error);
 
