@@ -4,7 +4,8 @@
 
 #include "base/common.h"
 
-/* Yann Collet's XXH64 with seed 0, which runs at the speed of memory in portable C. */
+/* Yann Collet's XXH64 with seed 0, in portable C. A round waits for the one before, so one
+ * thread reads about 6 bytes a cycle at best. */
 uint64_t loopcd_checksum(loopcd_bytes bytes);
 
 #endif
