@@ -2,7 +2,7 @@
 #include "model.h"
 
 #include "base/error.h"
-#include "engine/load.h"
+#include "engine/bind.h"
 #include "format/packed.h"
 
 static size_t spell_packed_options(const loopcd_model *model, char *out, size_t capacity) {

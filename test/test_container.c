@@ -46,7 +46,7 @@ static int32_t read_all(loopcd_checkpoint *checkpoint) {
     LOOPCD_TRY(loopcd_checkpoint_index(checkpoint, error));
     for (size_t i = 0; i < LOOPCD_COUNT(tensors); i++) {
         const loopcd_tensor *const found = loopcd_checkpoint_tensor(checkpoint, tensors[i].name);
-        LOOPCD_TRY(loopcd_packed_verify(checkpoint, found, error));
+        LOOPCD_TRY(loopcd_checkpoint_verify(checkpoint, found, error));
         CHECK(found->type == tensors[i].type && found->rank == tensors[i].rank &&
               memcmp(found->shape, tensors[i].shape, sizeof found->shape) == 0);
         CHECK(memcmp(found->bytes.data, counting, tensors[i].bytes.size) == 0);

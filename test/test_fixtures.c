@@ -79,8 +79,11 @@ static void continuations_match_the_publishers(void) {
     on_every_fixture_and_isa(check_continuations);
 }
 
-static void check_same_bits(const loopcd_model *model, const char *label) {
-    enum { N = 18 };
+/* The long one gives each of three workers a band of rows. */
+enum { SHORT_PROMPT = 18, LONG_PROMPT = 151 };
+
+static void check_same_bits(const loopcd_model *model, size_t n, const char *label) {
+    enum { N = LONG_PROMPT };
     static const struct {
         size_t workers, chunk;
         loopcd_executor_fn *executor;
@@ -95,11 +98,11 @@ static void check_same_bits(const loopcd_model *model, const char *label) {
         OK(loopcd_options_set_executor(options, splits[i].executor, &most_tasks,
                                        splits[i].workers));
         loopcd_session *session = session_with(model, options);
-        step_in_chunks(session, tokens, N, splits[i].chunk, VOCAB, logits[i > 0][0],
+        step_in_chunks(session, tokens, n, splits[i].chunk, VOCAB, logits[i > 0][0],
                        logits[i > 0][1]);
         CHECK(most_tasks <= splits[i].workers);
         for (size_t z = 0; z < 2 && i > 0; z++)
-            CHECKF(same_bits(logits[0][z], logits[1][z], COUNT(logits[0][z])),
+            CHECKF(same_bits(logits[0][z], logits[1][z], n * VOCAB),
                    "%s: %zu workers, chunks of %zu", label, splits[i].workers, splits[i].chunk);
         loopcd_session_free(session);
     }
@@ -116,7 +119,7 @@ static void bits_do_not_depend_on_workers_or_chunks(void) {
                      formats[i / n_isas]);
             snprintf(label, sizeof label, "%s %s", families[family], settings);
             loopcd_model *model = fixture_open(family, settings);
-            check_same_bits(model, label);
+            check_same_bits(model, i == 0 ? LONG_PROMPT : SHORT_PROMPT, label);
             loopcd_model_free(model);
         }
     }

@@ -160,6 +160,42 @@ static void attention_is_right_whatever_queries_share_it(void) {
         }
 }
 
+/* Position 20 has the value `odd` in every channel, and the others 1. All keys are equal. */
+static void attend_past_an_odd_value(const loopcd_kernels *kernels, float odd, float *before,
+                                     float *after) {
+    enum { WIDTH = 64, ODD = 20, LENGTH = 32 };
+    uint8_t *pages[LENGTH / LOOPCD_LANES];
+    const loopcd_head head = {pages, 0, 1, loopcd_head_page_bytes(WIDTH, false), WIDTH, false};
+    float value[WIDTH], outputs[2][WIDTH];
+    for (size_t i = 0; i < LOOPCD_COUNT(pages); i++)
+        pages[i] = malloc(head.bytes);
+    for (size_t at = 0; at < LENGTH; at++) {
+        for (size_t i = 0; i < WIDTH; i++)
+            value[i] = at == ODD ? odd : 1;
+        kernels->remember(&head, at, weights, value);
+    }
+    const loopcd_query queries[] = {{inputs[0], outputs[0], ODD}, {inputs[0], outputs[1], LENGTH}};
+    kernels->attend(&head, queries, 2);
+    *before = outputs[0][5];
+    *after = outputs[1][5];
+    for (size_t i = 0; i < LOOPCD_COUNT(pages); i++)
+        free(pages[i]);
+}
+
+static void a_value_of_any_size_reaches_only_those_who_see_it(void) {
+    const float odd[] = {0, 1e-30f, 1e-12f, 1000, 1e15f, INFINITY, NAN};
+    const loopcd_kernels *kernels;
+    EACH_TABLE (kernels)
+        for (size_t i = 0; i < LOOPCD_COUNT(odd); i++) {
+            float before, after;
+            attend_past_an_odd_value(kernels, odd[i], &before, &after);
+            const double mean = (31.0 + odd[i]) / 32;
+            CHECKF(fabsf(before - 1) < 0.02f &&
+                       (isfinite(odd[i]) ? fabs(after / mean - 1) < 0.02 : isnan(after)),
+                   "%s, %g: %g and %g", kernels->name, odd[i], before, after);
+        }
+}
+
 static void silu_holds_to_the_ends_of_its_range(void) {
     const float gates[] = {-1e30f, -100, -87, -20, -1, -1e-20f, 0, 0.3f, 5, 87, 100, 1e30f};
     const loopcd_kernels *kernels;
@@ -193,6 +229,7 @@ int main(void) {
     RUN(products_are_right_whatever_rows_share_them);
     RUN(every_isa_quantises_to_the_same_bytes);
     RUN(attention_is_right_whatever_queries_share_it);
+    RUN(a_value_of_any_size_reaches_only_those_who_see_it);
     RUN(silu_holds_to_the_ends_of_its_range);
     RUN(half_floats_widen_exactly);
     return check_finish();

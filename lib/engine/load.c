@@ -1,119 +1,10 @@
 #include "engine/load.h"
 
 #include "base/error.h"
-#include "format/packed.h"
+#include "base/system.h"
+#include "engine/bind.h"
 
 #include <math.h>
-#include <string.h>
-
-static const loopcd_tensor_name *naming_of(const loopcd_network *network, loopcd_role role) {
-    const bool tied = role == LOOPCD_HEAD && network->shape.tied;
-    return &network->shape.family->tensors[tied ? LOOPCD_EMBEDDING : role];
-}
-
-/* A packed file keeps the publisher's names, and adds the part and encoding to a quantised one. */
-static void name_weight(const loopcd_network *network, size_t index, bool packed,
-                        char out[LOOPCD_NAME_MAX]) {
-    const loopcd_shape *shape = &network->shape;
-    size_t layer, size = 0;
-    const loopcd_tensor_name *naming =
-        naming_of(network, loopcd_weight_role(network, index, &layer));
-    loopcd_stage stage = LOOPCD_CODA;
-    while (layer < loopcd_first_layer(shape, stage))
-        stage--;
-    for (const char *at = naming->name; *at; at++) {
-        char *end = out + size;
-        const size_t left = LOOPCD_NAME_MAX - size;
-        size += *at == '#'   ? loopcd_format(end, left, "%zu", layer)
-                : *at == '@' ? loopcd_format(end, left, "%s.%zu", shape->family->stage_names[stage],
-                                             layer - loopcd_first_layer(shape, stage))
-                             : loopcd_format(end, left, "%.*s", 1, at);
-    }
-    const loopcd_encoding encoding = network->weights[index].matrix.encoding;
-    if (packed && encoding != LOOPCD_STORED)
-        loopcd_format(out + size, LOOPCD_NAME_MAX - size, ".%d.%s", naming->part,
-                      encoding == LOOPCD_INT4 ? "int4" : "int8");
-}
-
-static int32_t wrong_shape(const loopcd_tensor *tensor, size_t rows, size_t columns, char *error) {
-    char found[LOOPCD_MAX_RANK * 24] = "", expected[48];
-    for (size_t i = 0, size = 0; i < tensor->rank; i++)
-        size += loopcd_format(found + size, sizeof found - size, "%s%zu", i ? ", " : "",
-                              tensor->shape[i]);
-    if (rows == 1)
-        loopcd_format(expected, sizeof expected, "%zu", columns);
-    else
-        loopcd_format(expected, sizeof expected, "%zu, %zu", rows, columns);
-    return LOOPCD_FAIL(error, LOOPCD_CORRUPT,
-                       "tensor %s has the shape [%s]; config.json calls for [%s]", tensor->name,
-                       found, expected);
-}
-
-/* The weight's part of its source tensor, as it is stored. */
-static int32_t view_source(const loopcd_network *network, size_t index, loopcd_matrix *out,
-                           char *error) {
-    size_t layer;
-    const loopcd_tensor_name *naming =
-        naming_of(network, loopcd_weight_role(network, index, &layer));
-    const loopcd_weight *weight = &network->weights[index];
-    const loopcd_tensor *tensor = weight->source;
-    if (tensor->type != LOOPCD_F32 && tensor->type != LOOPCD_F16 && tensor->type != LOOPCD_BF16)
-        return LOOPCD_FAIL(error, LOOPCD_UNSUPPORTED,
-                           "tensor %s has the type %s; expected BF16, F16 or F32", tensor->name,
-                           tensor->type_name);
-    const size_t n_out = weight->matrix.n_out, n_in = weight->matrix.n_in;
-    const size_t parts = loopcd_max(naming->parts, 1), size = loopcd_dtype_size(tensor->type);
-    const size_t rows = naming->by_columns ? n_out : parts * n_out;
-    const size_t columns = naming->by_columns ? parts * n_in : n_in;
-    if (rows == 1 ? tensor->bytes.size != columns * size
-                  : tensor->rank != 2 || tensor->shape[0] != rows || tensor->shape[1] != columns)
-        return wrong_shape(tensor, rows, columns, error);
-    const size_t offset = naming->part * n_in * (naming->by_columns ? 1 : n_out) * size;
-    *out = (loopcd_matrix){.data = tensor->bytes.data + offset,
-                           .n_out = n_out,
-                           .n_in = n_in,
-                           .stride = columns * size,
-                           .type = tensor->type};
-    return LOOPCD_OK;
-}
-
-static const loopcd_tensor *find_source(const loopcd_network *network,
-                                        const loopcd_checkpoint *checkpoint, size_t index,
-                                        char name[LOOPCD_NAME_MAX]) {
-    name_weight(network, index, loopcd_checkpoint_is_packed(checkpoint), name);
-    return loopcd_checkpoint_tensor(checkpoint, name);
-}
-
-/* A layer has a table of values if the checkpoint holds both the table and its gate. */
-static void find_value_tables(loopcd_network *network, const loopcd_checkpoint *checkpoint) {
-    char name[LOOPCD_NAME_MAX];
-    for (size_t layer = 0; layer < network->shape.all_layers; layer++) {
-        const size_t table = layer * LOOPCD_N_LAYER_ROLES + LOOPCD_VALUE_TABLE;
-        const size_t gate = layer * LOOPCD_N_LAYER_ROLES + LOOPCD_VALUE_GATE;
-        const bool both = find_source(network, checkpoint, table, name) &&
-                          find_source(network, checkpoint, gate, name);
-        network->weights[table].kind = both ? LOOPCD_TABLE : LOOPCD_ABSENT;
-        network->weights[gate].kind = both ? LOOPCD_FLOATS : LOOPCD_ABSENT;
-    }
-}
-
-static int32_t bind_weight(loopcd_network *network, const loopcd_checkpoint *checkpoint,
-                           size_t index, char *error) {
-    loopcd_weight *weight = &network->weights[index];
-    char name[LOOPCD_NAME_MAX];
-    weight->source = find_source(network, checkpoint, index, name);
-    if (!weight->source)
-        return LOOPCD_FAIL(error, LOOPCD_CORRUPT, "%s has no tensor %s",
-                           loopcd_checkpoint_name(checkpoint), name);
-    if (weight->matrix.encoding == LOOPCD_STORED)
-        return view_source(network, index, &weight->matrix, error);
-    if (!loopcd_checkpoint_is_packed(checkpoint))
-        return view_source(network, index, &(loopcd_matrix){0}, error);
-    if (weight->source->bytes.size != loopcd_weight_bytes(weight))
-        return wrong_shape(weight->source, 1, loopcd_weight_bytes(weight), error);
-    weight->matrix.data = weight->source->bytes.data;
-    return LOOPCD_OK;
-}
 
 static size_t owned_bytes(const loopcd_weight *weight, bool packed) {
     const bool owned =
@@ -164,7 +55,7 @@ static int32_t convert_weight(loopcd_network *network, const loopcd_checkpoint *
     loopcd_weight *weight = &network->weights[index];
     quantising job = {
         .kernels = network->kernels, .checkpoint = checkpoint, .to = weight->matrix, .out = out};
-    LOOPCD_TRY(view_source(network, index, &job.from, error));
+    LOOPCD_TRY(loopcd_weight_source(network, index, &job.from, error));
     bool finite;
     if (weight->kind == LOOPCD_FLOATS) {
         const size_t n = job.from.n_out * job.from.n_in;
@@ -183,28 +74,48 @@ static int32_t convert_weight(loopcd_network *network, const loopcd_checkpoint *
     return LOOPCD_OK;
 }
 
-typedef struct {
-    const loopcd_checkpoint *checkpoint;
-    const loopcd_weight *weights;
-    loopcd_counter n_bad;
-} verifying;
-
-static void verify_tile(void *argument, size_t index, size_t worker) {
-    verifying *job = argument;
-    const loopcd_tensor *source = job->weights[index].source;
-    (void)worker;
-    if (source && loopcd_packed_verify(job->checkpoint, source, NULL) != LOOPCD_OK)
-        loopcd_counter_add(&job->n_bad, 1);
+static int32_t report_loading(const loopcd_options *options, double done, char *error) {
+    if (options->progress.report && options->progress.report(options->progress.user, done))
+        return LOOPCD_FAIL(error, LOOPCD_CANCELLED, "cancelled while loading");
+    return LOOPCD_OK;
 }
 
-static int32_t verify_weights(const loopcd_checkpoint *checkpoint, const loopcd_weight *weights,
-                              size_t n, const loopcd_team *team, char *error) {
-    verifying job = {.checkpoint = checkpoint, .weights = weights};
-    loopcd_parallel_for(team, verify_tile, &job, n);
+#define VERIFY_SLICE_SECONDS 0.05 /* between reports of progress */
+
+typedef struct {
+    const loopcd_checkpoint *checkpoint;
+    const loopcd_network *network;
+    loopcd_counter n_done, n_bad;
+} verifying;
+
+/* From the end, where the largest tensors are. Weights that share a tensor lie close together. */
+static void verify_tile(void *argument, size_t tile, size_t worker) {
+    verifying *job = argument;
+    const loopcd_weight *weight = &job->network->weights[job->network->n_weights - 1 - tile];
+    bool due = weight->source != NULL;
+    (void)worker;
+    for (size_t i = 1; due && i <= loopcd_min(tile, LOOPCD_N_LAYER_ROLES); i++)
+        due = weight[i].source != weight->source;
+    if (due && loopcd_checkpoint_verify(job->checkpoint, weight->source, NULL) != LOOPCD_OK)
+        loopcd_counter_add(&job->n_bad, 1);
+    loopcd_counter_add(&job->n_done, 1);
+}
+
+static int32_t verify_weights(const loopcd_network *network, const loopcd_checkpoint *checkpoint,
+                              const loopcd_team *team, const loopcd_options *options, char *error) {
+    verifying call = {.checkpoint = checkpoint, .network = network};
+    loopcd_job job;
+    loopcd_job_start(&job, team->n_workers, verify_tile, &call, network->n_weights);
+    for (bool done = false; !done;) {
+        done = loopcd_job_run(
+            &job, team, options->progress.report ? loopcd_now() + VERIFY_SLICE_SECONDS : INFINITY);
+        LOOPCD_TRY(report_loading(
+            options, (double)loopcd_counter_get(&call.n_done) / (double)network->n_weights, error));
+    }
     /* Again in order, for the message. */
-    for (size_t i = 0; i < n && loopcd_counter_get(&job.n_bad) > 0; i++)
-        if (weights[i].source)
-            LOOPCD_TRY(loopcd_packed_verify(checkpoint, weights[i].source, error));
+    for (size_t i = 0; i < network->n_weights && loopcd_counter_get(&call.n_bad) > 0; i++)
+        if (network->weights[i].source)
+            LOOPCD_TRY(loopcd_checkpoint_verify(checkpoint, network->weights[i].source, error));
     return LOOPCD_OK;
 }
 
@@ -226,12 +137,9 @@ int32_t loopcd_network_load(loopcd_network *network, loopcd_checkpoint *checkpoi
                             loopcd_arena *arena, const loopcd_team *team,
                             const loopcd_options *options, char *error) {
     const bool packed = loopcd_checkpoint_is_packed(checkpoint);
-    LOOPCD_TRY(loopcd_checkpoint_index(checkpoint, error));
-    if (network->shape.family->tensors[LOOPCD_VALUE_TABLE].name)
-        find_value_tables(network, checkpoint);
-    for (size_t i = 0; i < network->n_weights; i++)
-        if (network->weights[i].kind != LOOPCD_ABSENT)
-            LOOPCD_TRY(bind_weight(network, checkpoint, i, error));
+    LOOPCD_TRY(loopcd_network_bind(network, checkpoint, error));
+    if (packed)
+        LOOPCD_TRY(verify_weights(network, checkpoint, team, options, error));
 
     const size_t bytes = loopcd_load_bytes(network, packed);
     uint8_t *memory = loopcd_arena_alloc(arena, bytes, 1);
@@ -239,53 +147,14 @@ int32_t loopcd_network_load(loopcd_network *network, loopcd_checkpoint *checkpoi
         return LOOPCD_FAIL(error, LOOPCD_OUT_OF_MEMORY, "out of memory for %zu MB of weights",
                            loopcd_ceil_div(bytes, 1000000));
     for (size_t i = 0; i < network->n_weights; i++) {
-        if (packed && i % LOOPCD_N_LAYER_ROLES == 0)
-            LOOPCD_TRY(verify_weights(checkpoint, network->weights + i,
-                                      loopcd_min(LOOPCD_N_LAYER_ROLES, network->n_weights - i),
-                                      team, error));
         const size_t owned = owned_bytes(&network->weights[i], packed);
         if (owned > 0)
             LOOPCD_TRY(convert_weight(network, checkpoint, i, team, memory, error));
         memory += owned;
-        const double done = (double)(i + 1) / (double)network->n_weights;
-        if (network->weights[i].kind == LOOPCD_MATRIX && options->progress.report &&
-            options->progress.report(options->progress.user, done))
-            return LOOPCD_FAIL(error, LOOPCD_CANCELLED, "cancelled while loading");
+        if (!packed && network->weights[i].kind == LOOPCD_MATRIX)
+            LOOPCD_TRY(
+                report_loading(options, (double)(i + 1) / (double)network->n_weights, error));
     }
     derive_decay(network, (float *)memory);
-    return LOOPCD_OK;
-}
-
-int32_t loopcd_network_export(const loopcd_network *network, loopcd_arena *arena,
-                              loopcd_tensor **tensors, size_t *n_tensors, char *error) {
-    loopcd_tensor *list = loopcd_arena_alloc(arena, network->n_weights, sizeof *list);
-    char *names = loopcd_arena_alloc(arena, network->n_weights, LOOPCD_NAME_MAX);
-    if (!list || !names)
-        return LOOPCD_NO_MEMORY(error, "the list of tensors");
-    size_t n = 0;
-    for (size_t i = 0; i < network->n_weights; i++) {
-        const loopcd_weight *weight = &network->weights[i];
-        if (weight->kind == LOOPCD_ABSENT)
-            continue;
-        char *name = names + n * LOOPCD_NAME_MAX;
-        name_weight(network, i, true, name);
-        /* Weights that share a tensor are in one layer, or among the model's own. */
-        bool listed = false;
-        for (size_t j = n - loopcd_min(n, LOOPCD_N_LAYER_ROLES); j < n; j++)
-            listed |= strcmp(list[j].name, name) == 0;
-        if (listed)
-            continue;
-        const size_t size = loopcd_weight_bytes(weight);
-        list[n++] = weight->matrix.encoding == LOOPCD_STORED
-                        ? *weight->source
-                        : (loopcd_tensor){.name = name,
-                                          .type = LOOPCD_U8,
-                                          .type_name = "U8",
-                                          .rank = 1,
-                                          .shape = {size},
-                                          .bytes = {weight->matrix.data, size}};
-    }
-    *tensors = list;
-    *n_tensors = n;
     return LOOPCD_OK;
 }

@@ -1,10 +1,8 @@
-/* Moves a network's weights out of a checkpoint, and into a packed file. */
+/* Makes a network's weights ready to run. */
 #ifndef LOOPCD_ENGINE_LOAD_H
 #define LOOPCD_ENGINE_LOAD_H
 
 #include "engine/network.h"
-
-#define LOOPCD_NAME_MAX 96
 
 /* What loading a network that is laid out takes from the arena, as one block. */
 size_t loopcd_load_bytes(const loopcd_network *network, bool packed);
@@ -14,9 +12,5 @@ size_t loopcd_load_bytes(const loopcd_network *network, bool packed);
 int32_t loopcd_network_load(loopcd_network *network, loopcd_checkpoint *checkpoint,
                             loopcd_arena *arena, const loopcd_team *team,
                             const loopcd_options *options, char *error);
-
-/* Lists, in `arena`, the tensors that a packed file needs for loopcd_network_load. */
-int32_t loopcd_network_export(const loopcd_network *network, loopcd_arena *arena,
-                              loopcd_tensor **tensors, size_t *n_tensors, char *error);
 
 #endif

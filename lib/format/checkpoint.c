@@ -390,8 +390,8 @@ const loopcd_tensor *loopcd_checkpoint_tensor(const loopcd_checkpoint *checkpoin
     return checkpoint->indexed ? loopcd_table_find(&checkpoint->table, name) : NULL;
 }
 
-int32_t loopcd_packed_verify(const loopcd_checkpoint *checkpoint, const loopcd_tensor *tensor,
-                             char *error) {
+int32_t loopcd_checkpoint_verify(const loopcd_checkpoint *checkpoint, const loopcd_tensor *tensor,
+                                 char *error) {
     return checkpoint->packed ? loopcd_packed_check(&checkpoint->table, tensor->name, error)
                               : LOOPCD_OK;
 }

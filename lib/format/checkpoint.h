@@ -42,8 +42,8 @@ const loopcd_tensor *loopcd_checkpoint_tensor(const loopcd_checkpoint *checkpoin
 
 /* Checks one tensor of a packed checkpoint against its checksum. The header and the small files are
  * checked as they are read. */
-int32_t loopcd_packed_verify(const loopcd_checkpoint *checkpoint, const loopcd_tensor *tensor,
-                             char *error);
+int32_t loopcd_checkpoint_verify(const loopcd_checkpoint *checkpoint, const loopcd_tensor *tensor,
+                                 char *error);
 
 /* loopcd_file_evict, unless the bytes are the host's. */
 void loopcd_checkpoint_evict(const loopcd_checkpoint *checkpoint, const void *data, size_t size);

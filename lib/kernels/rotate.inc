@@ -47,12 +47,18 @@ LOOPCD_INLINE vf mix_some_groups(size_t count, float *x, size_t group) {
     return largest;
 }
 
+LOOPCD_KERNEL void mix_any_groups(size_t count, float *x, size_t group, float *peaks) {
+    vf_store(peaks, count == 8   ? mix_some_groups(8, x, group)
+                    : count == 4 ? mix_some_groups(4, x, group)
+                    : count == 2 ? mix_some_groups(2, x, group)
+                                 : mix_some_groups(1, x, group));
+}
+
 /* The stages between 1, 2, 4 or 8 groups of `group` floats. Returns their peaks. */
-LOOPCD_KERNEL vf mix_groups(size_t count, float *x, size_t group) {
-    return count == 8   ? mix_some_groups(8, x, group)
-           : count == 4 ? mix_some_groups(4, x, group)
-           : count == 2 ? mix_some_groups(2, x, group)
-                        : mix_some_groups(1, x, group);
+LOOPCD_INLINE vf mix_groups(size_t count, float *x, size_t group) {
+    float peaks[LOOPCD_LANES];
+    mix_any_groups(count, x, group, peaks);
+    return vf_load(peaks);
 }
 
 /* Rotates groups of `count` neighbouring vectors, and then mixes the groups. */

@@ -9,7 +9,8 @@
 #include <string.h>
 
 /* Each ISA file defines TARGET as its LOOPCD_TARGET, so that no compiler flag is needed. Tiles must
- * be inlined and unrolled for their accumulators to stay in registers. */
+ * be inlined and unrolled for their accumulators to stay in registers. So must whatever takes or
+ * returns a vector: GCC clears the upper lanes of one that a real call returns. */
 #if defined(__GNUC__) || defined(__clang__)
 #define LOOPCD_TARGET(features) __attribute__((target(features)))
 #define LOOPCD_KERNEL static TARGET

@@ -40,7 +40,7 @@ LOOPCD_INLINE void rotate_square(float *out, const uint8_t *stored, size_t strid
 }
 
 /* Rotates the block of `size` inputs from `first`, and returns each output's peak. */
-LOOPCD_KERNEL vf rotate_columns(float *out, const loopcd_matrix *stored, size_t panel, size_t first,
+LOOPCD_INLINE vf rotate_columns(float *out, const loopcd_matrix *stored, size_t panel, size_t first,
                                 size_t size) {
     const size_t value_bytes = loopcd_dtype_size(stored->type), row = panel * LOOPCD_LANES;
     const size_t n_rows = loopcd_min(LOOPCD_LANES, loopcd_max(stored->n_out, row) - row);
@@ -79,7 +79,7 @@ LOOPCD_INLINE void store_four(uint8_t *to, const vf bytes[4], float offset) {
                     vi_round(vf_fma(bytes[3], vf_set(256), vf_add(bytes[2], both))));
 }
 
-LOOPCD_KERNEL vf vf_inverse_or_zero(vf x) {
+LOOPCD_INLINE vf vf_inverse_or_zero(vf x) {
     float lanes[LOOPCD_LANES];
     vf_store(lanes, x);
     for (size_t i = 0; i < LOOPCD_LANES; i++)
@@ -88,7 +88,7 @@ LOOPCD_KERNEL vf vf_inverse_or_zero(vf x) {
 }
 
 /* These two write a block's weights, and return their scales. */
-LOOPCD_KERNEL vf quantise_int8(uint8_t *out, const float *columns, size_t size, vf peaks) {
+LOOPCD_INLINE vf quantise_int8(uint8_t *out, const float *columns, size_t size, vf peaks) {
     const vf scales = vf_div(peaks, vf_set(127)), inverse = vf_inverse_or_zero(scales);
     for (size_t at = 0; at < size; at += 4) {
         vf bytes[4];
@@ -117,7 +117,7 @@ LOOPCD_INLINE vf nearest_level(vf x) {
     return vf_mul(both, vf_min(vf_set(1), vf_max(vf_set(-1), scaled)));
 }
 
-LOOPCD_KERNEL vf quantise_int4(uint8_t *out, const float *columns, size_t size) {
+LOOPCD_INLINE vf quantise_int4(uint8_t *out, const float *columns, size_t size) {
     vf energy = vf_set(0), overlap = vf_set(0);
     EACH_VECTOR (at, size * LOOPCD_LANES)
         energy = vf_add(energy, vf_mul(vf_load(columns + at), vf_load(columns + at)));
