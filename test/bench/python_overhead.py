@@ -48,7 +48,6 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=10)
     parser.add_argument("--new-tokens", type=int, default=64)
     parser.add_argument("--questions", type=int, default=8)
-    parser.add_argument("--only", choices=["generation", "scoring"])
     parser.add_argument("--option", action="append", default=[], metavar="NAME=VALUE")
     arguments = parser.parse_args()
     options = dict(option.split("=", 1) for option in arguments.option)
@@ -81,13 +80,11 @@ def main() -> None:
     def score() -> list[loopcd.Score]:
         return model.score_batch(pairs, [{"guidance": "off"}, {}])
 
-    if arguments.only != "scoring":
-        assert generate().tokens == run()["samples"][0]["tokens"]
-        compare("generation", arguments.rounds, run_seconds, generate)
-    if arguments.only != "generation":
-        printed = [value for item in score_file()["items"] for value in item["logprob"]["guided"]]
-        assert np.allclose([each.total[1] for each in score()], printed, atol=1e-3)
-        compare("scoring", arguments.rounds, lambda: score_file()["seconds"], score)
+    assert generate().tokens == run()["samples"][0]["tokens"]
+    compare("generation", arguments.rounds, run_seconds, generate)
+    printed = [value for item in score_file()["items"] for value in item["logprob"]["guided"]]
+    assert np.allclose([each.total[1] for each in score()], printed, atol=1e-3)
+    compare("scoring", arguments.rounds, lambda: score_file()["seconds"], score)
 
 
 if __name__ == "__main__":

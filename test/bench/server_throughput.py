@@ -12,9 +12,10 @@ import random
 import statistics
 import subprocess
 import time
-import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+
+from server_client import post, serving
 
 PROMPT_TOKENS = 33  # whole blocks of the prefix cache, and the last token, which both must read
 
@@ -26,26 +27,18 @@ def command_rate(args: argparse.Namespace, flags: list[str]) -> float:
     return float(json.loads(subprocess.check_output(command))["decode_per_second"])
 
 
-def generate(url: str, fields: dict[str, object]) -> int:
-    """Returns how many tokens the server generated."""
-    body = json.dumps(fields | {"stream_options": {"include_usage": True}}).encode()
-    headers = {"Content-Type": "application/json"}
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with direct.open(urllib.request.Request(url, body, headers)) as response:
-        text = response.read().decode()
-    if fields["stream"]:
-        text = text.split("\ndata: ")[-2]
-    return int(json.loads(text)["usage"]["completion_tokens"])
+def count_generated(url: str, fields: dict[str, object]) -> int:
+    return int(post(f"{url}/completions", fields)["usage"]["completion_tokens"])
 
 
 def server_rate(args: argparse.Namespace, url: str, stream: bool) -> float:
     prompt = random.sample(range(20, 500), PROMPT_TOKENS)
     fields: dict[str, object] = {"prompt": prompt, "stream": stream}
-    generate(url, fields | {"max_tokens": 1})
+    count_generated(url, fields | {"max_tokens": 1})
     requests = [fields | {"max_tokens": args.new_tokens, "seed": i} for i in range(args.clients)]
     with ThreadPoolExecutor(args.clients) as clients:
         start = time.perf_counter()
-        n_tokens = sum(clients.map(lambda request: generate(url, request), requests))
+        n_tokens = sum(clients.map(lambda request: count_generated(url, request), requests))
         return n_tokens / (time.perf_counter() - start)
 
 
@@ -64,27 +57,16 @@ def compare(args: argparse.Namespace, flags: list[str], url: str) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
-    parser.add_argument("model")
+    parser.add_argument("model", type=Path)
     parser.add_argument("--build", type=Path, default=Path("build"))
     parser.add_argument("--clients", type=int, default=16)
     parser.add_argument("--new-tokens", type=int, default=64)
     parser.add_argument("--rounds", type=int, default=5)
     args, flags = parser.parse_known_args()
     flags = ["--temperature=1", "--end-tokens=ignore", *flags]
-
-    command = [args.build / "loopcd-server", args.model, "--port=0", *flags]
-    command += [f"--parallel={args.clients}"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
-        try:
-            line = ""
-            for line in server.stderr or []:
-                if line.startswith("listening on "):
-                    break
-            else:
-                raise SystemExit(line)
-            compare(args, flags, line.split()[-1] + "/completions")
-        finally:
-            server.terminate()
+    program = args.build / "loopcd-server"
+    with serving(program, args.model, [*flags, f"--parallel={args.clients}"]) as url:
+        compare(args, flags, url)
 
 
 if __name__ == "__main__":

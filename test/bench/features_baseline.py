@@ -1,0 +1,93 @@
+"""One model's times through C, which the command, Python and the server are held against."""
+
+import json
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from features_engine import FEATURES, list_jobs
+from features_table import Table, cache_weights, need, time_in_c
+from measure import Setup, output
+
+Timer = Callable[[int], float]  # the seconds that a job of some size takes
+
+TOO_LARGE_TO_PACK = {"huginn"}
+
+
+class Baseline:
+    """Nothing is run until a part asks. Jobs run on a packed file where there is one, since the
+    time to open a folder varies by more than a small job takes."""
+
+    def __init__(self, setup: Setup, model: str, weights: str) -> None:
+        self.setup, self.model, self.weights = setup, model, weights
+        self.packs = model not in TOO_LARGE_TO_PACK
+        self.options = {
+            "weights": weights,
+            "threads": setup.threads,
+            "temperature": 0,
+            "end-tokens": "ignore",
+            "pipeline": "off",  # so that a token's time does not depend on which token it is
+            "system": "Hi",  # in place of a template's own, which can be as long as a turn
+            "thinking": "off",
+        }
+        self.flags = [f"--{name}={value}" for name, value in self.options.items()]
+        self._scratch = TemporaryDirectory(dir=setup.build)
+        self.scratch = Path(self._scratch.name)
+
+    def close(self) -> None:
+        self._scratch.cleanup()
+
+    @property
+    def folder(self) -> Path:
+        return need(self.setup.models / self.model)
+
+    @property
+    def has_tokenizer(self) -> bool:
+        return (self.folder / "tokenizer.json").exists()
+
+    @property
+    def has_chat(self) -> bool:
+        facts = output([self.setup.build / "loopcd", "info", self.folder, "--json"])
+        return bool(json.loads(facts)["chat"] == "on")
+
+    @cached_property
+    def path(self) -> Path:
+        """What the jobs open."""
+        if not self.packs:
+            cache_weights(self.folder)
+            return self.folder
+        return self.packing[0]
+
+    @cached_property
+    def packing(self) -> tuple[Path, float, float]:
+        """The packed file, and the seconds to open the folder and to write the file."""
+        cache_weights(self.folder)
+        packed = self.scratch / "c.loopcd"
+        opening, writing = self._time_in_c(self.folder, f"pack:{packed}")
+        return packed, opening["seconds"], writing["seconds"]
+
+    @cached_property
+    def timings(self) -> list[dict[str, Any]]:
+        """Of opening `path`, and then of each job."""
+        return self._time_in_c(self.path, *list_jobs(self.model, self.weights))
+
+    @property
+    def opening(self) -> float:
+        return float(self.timings[0]["seconds"])
+
+    def _time_in_c(self, path: Path, *jobs: str) -> list[dict[str, Any]]:
+        options = [f"{name}={value}" for name, value in self.options.items()]
+        return time_in_c(self.setup, path, *options, *jobs)
+
+    def table(self, interface: str) -> Table:
+        return Table(f"{self.model}, {self.weights}, through {interface}")
+
+    def compare(self, table: Table, timers: Mapping[str, Timer], opens: bool = False) -> None:
+        """Adds a row for each of C's jobs that has a timer. With `opens`, the timers open too."""
+        for timing in self.timings:
+            if timer := timers.get(timing["job"]):
+                size, seconds = timing["size"], timing["seconds"]
+                against = ("C with opening", self.opening + seconds) if opens else ("C", seconds)
+                table.add(FEATURES[timing["job"]], size, timer(size), against, timing["products"])

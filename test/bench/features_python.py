@@ -1,0 +1,63 @@
+"""The Python package beside C."""
+
+import time
+from functools import partial
+from typing import Any
+
+from features_baseline import Baseline, Timer
+from features_inputs import (
+    CHOICE,
+    CHOICES,
+    QUERY,
+    REPLY,
+    SHORT_PROMPT,
+    converse,
+    draw_ids,
+    module,
+)
+from features_table import seconds_of
+
+COPIES = 30  # of which the quickest counts, as in features.c
+
+
+def list_timers(model: Any) -> dict[str, Timer]:
+    session = model.session()
+
+    def prompt(n_tokens: int) -> float:
+        nonlocal session  # C copies the session of each prompt next
+        session = model.session()
+        return seconds_of(session.step, draw_ids(n_tokens))
+
+    def decode(n_new: int) -> float:
+        return seconds_of(partial(model.generate, max_tokens=n_new), draw_ids(SHORT_PROMPT))
+
+    def score(n_questions: int) -> float:
+        queries = [draw_ids(QUERY) for _ in range(n_questions)]
+        pairs = [(query, draw_ids(CHOICE)) for query in queries for _ in range(CHOICES)]
+        return seconds_of(model.score_batch, pairs)
+
+    timers: dict[str, Timer] = {
+        "prompt": prompt,
+        "copy": lambda _size: seconds_of(session.copy, repeats=COPIES),
+        "decode": decode,
+        "questions": score,
+        "perplexity": lambda size: seconds_of(model.score, draw_ids(1), [draw_ids(size - 1)]),
+    }
+    if model.get("chat") == "on":
+        timers["turns"] = lambda size: seconds_of(
+            converse, size, partial(model.chat, max_tokens=REPLY)
+        )
+    return timers
+
+
+def run(baseline: Baseline) -> None:
+    loopcd, opening = module("loopcd"), baseline.opening
+    options = {name.replace("-", "_"): value for name, value in baseline.options.items()}
+    table, start = baseline.table("Python"), time.perf_counter()
+    with loopcd.Model(baseline.path, **options) as model:
+        table.add("open", 1, time.perf_counter() - start, ("C", opening))
+        baseline.compare(table, list_timers(model))
+        if baseline.packs:
+            _, _, writing = baseline.packing
+            seconds = seconds_of(model.pack, baseline.scratch / "again.loopcd")
+            table.add("pack", 1, seconds, ("C", writing))
