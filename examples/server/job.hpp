@@ -18,9 +18,10 @@ constexpr size_t max_alternatives = 20; // to one token
 struct CacheKey {
     Settings shape;    // the options that a cache depends on
     std::string owner; // from `prompt_cache_key` and `user`
+    Settings scoring;  // if prompts are scored, all options, since the scores are shared too
 
     bool operator==(const CacheKey &other) const {
-        return shape == other.shape && owner == other.owner;
+        return shape == other.shape && owner == other.owner && scoring == other.scoring;
     }
 };
 
@@ -64,6 +65,9 @@ struct Piece {
     int32_t stop = LOOPCD_STOP_NONE;
     bool in_prompt = false;
 };
+
+// Of a text's tokens, from its second on.
+using Scores = std::vector<Piece>;
 
 class Job {
   public:

@@ -21,8 +21,13 @@ bool starts_with(const Session &session, const Session &start) {
 
 } // namespace
 
-size_t common_length(const loopcd_session *session, const Tokens &prompt) {
-    return matching(session, prompt.data(), prompt.size() - 1);
+size_t common_length(const Prefix &known, const Tokens &prompt) {
+    return matching(known.session, prompt.data(), std::min(known.length, prompt.size() - 1));
+}
+
+size_t common_length(const Tokens &known, const Tokens &prompt) {
+    const auto ends = std::mismatch(known.begin(), known.end(), prompt.begin(), prompt.end() - 1);
+    return static_cast<size_t>(ends.first - known.begin());
 }
 
 size_t whole_blocks(size_t n_tokens) {
@@ -37,9 +42,9 @@ Prefix PrefixCache::find(const CacheKey &key, const Tokens &prompt) {
     Prefix best;
     auto used = entries_.end();
     for (auto entry = entries_.begin(); entry != entries_.end(); ++entry) {
-        const size_t length = whole_blocks(common_length(entry->session.get(), prompt));
+        const size_t length = whole_blocks(common_length(entry->known(), prompt));
         if (length > best.length && entry->key == key) {
-            best = {entry->session.get(), length};
+            best = {entry->session.get(), length, &entry->scores};
             used = entry;
         }
     }
@@ -49,12 +54,12 @@ Prefix PrefixCache::find(const CacheKey &key, const Tokens &prompt) {
     return best;
 }
 
-void PrefixCache::keep(const CacheKey &key, const loopcd_session *session) {
-    const size_t length = whole_blocks(loopcd_session_history(session, nullptr));
+void PrefixCache::keep(const CacheKey &key, const Prefix &known) {
+    const size_t length = whole_blocks(known.length);
     if (length == 0) {
         return;
     }
-    Session copy = copy_prefix(session, length);
+    Session copy = copy_prefix(known.session, length);
     call(loopcd_session_configure, copy.get(), nullptr); // the request's hook dies with it
     if (std::any_of(entries_.begin(), entries_.end(), [&](const Entry &entry) {
             return entry.key == key && starts_with(entry.session, copy);
@@ -64,7 +69,7 @@ void PrefixCache::keep(const CacheKey &key, const loopcd_session *session) {
     entries_.remove_if(
         [&](const Entry &entry) { return entry.key == key && starts_with(copy, entry.session); });
     const size_t bytes = model_.session_bytes(make_options(key.shape), length);
-    entries_.push_front({key, std::move(copy), bytes});
+    entries_.push_front({key, std::move(copy), length, *known.scores, bytes});
     if (entries_.size() > max_entries_) {
         entries_.pop_back();
     }

@@ -5,14 +5,16 @@
 
 #include <list>
 
-// The start of a prompt that some session already holds.
+// The first tokens of a session, which another may start from.
 struct Prefix {
     const loopcd_session *session = nullptr;
     size_t length = 0;
+    const Scores *scores = nullptr; // of at least those tokens, if its key is one for scoring
 };
 
-// How much of `prompt` can come from the session. The last token never does: it gives the logits.
-size_t common_length(const loopcd_session *session, const Tokens &prompt);
+// How much of `prompt` can come from `known`. The last token never does: it gives the logits.
+size_t common_length(const Prefix &known, const Tokens &prompt);
+size_t common_length(const Tokens &known, const Tokens &prompt);
 
 // Rounds down to what one request may take from another. Were single tokens shared, `cached_tokens`
 // would let a client spell out another's text one guess at a time.
@@ -24,7 +26,7 @@ class PrefixCache {
 
     // The longest prefix on offer, valid until the cache next changes.
     Prefix find(const CacheKey &key, const Tokens &prompt);
-    void keep(const CacheKey &key, const loopcd_session *session);
+    void keep(const CacheKey &key, const Prefix &known);
 
     // Forgets the least recently used entries until the rest take at most `max_bytes`.
     void shrink(size_t max_bytes);
@@ -34,7 +36,13 @@ class PrefixCache {
     struct Entry {
         CacheKey key;
         Session session;
-        size_t bytes;
+        size_t length;
+        Scores scores;
+        size_t bytes; // of the session; scores are small beside it
+
+        Prefix known() const {
+            return {session.get(), length, &scores};
+        }
     };
 
     const Model &model_;

@@ -42,7 +42,7 @@ PromptScorer::PromptScorer(loopcd_session *session, size_t n_vocab)
       alpha_(static_cast<float>(session_number(session, "alpha"))) {
 }
 
-std::vector<Piece> PromptScorer::read_some(const Tokens &prompt) const {
+Scores PromptScorer::read_some(const Tokens &prompt) const {
     const size_t first = loopcd_session_history(session_, nullptr);
     const size_t n_left = prompt.size() - 1 - first;
     const size_t n_rows = n_left / ((n_left + step_tokens - 1) / step_tokens); // no short last step
@@ -51,7 +51,7 @@ std::vector<Piece> PromptScorer::read_some(const Tokens &prompt) const {
     const std::unique_ptr<float[]> z_1(contrasts_ ? new float[n_floats] : nullptr);
     call(loopcd_step, session_, &prompt[first], n_rows, n_rows, z_1.get(), z_R.get(), n_floats);
 
-    std::vector<Piece> pieces;
+    Scores pieces;
     for (size_t row = 0; row < n_rows; row++) {
         float *logits = &z_R[row * n_vocab_];
         guide(contrasts_ ? &z_1[row * n_vocab_] : nullptr, logits);

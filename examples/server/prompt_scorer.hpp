@@ -13,7 +13,7 @@ class PromptScorer {
 
     // Appends the next few tokens of the prompt, but never its last, to the session, whose history
     // must be the prompt's start. Returns a piece for the token that follows each.
-    std::vector<Piece> read_some(const Tokens &prompt) const;
+    Scores read_some(const Tokens &prompt) const;
 
   private:
     void guide(float *z_1, float *z_R) const;

@@ -183,6 +183,9 @@ Request read_request(Endpoint endpoint, const std::string &text, const Model &mo
     work.key.shape = cache_shape(work.settings, model.choice(options, "guidance"));
     const bool limit_given = work.settings.erase("max-tokens") > 0;
     const Limit limit{only_scores ? 0 : model.count(options, "max-tokens"), limit_given};
+    if (work.scores_prompts) {
+        work.key.scoring = work.settings;
+    }
 
     std::vector<Tokens> prompts;
     if (endpoint == Endpoint::chat) {

@@ -148,13 +148,9 @@ void Scheduler::admit() {
 
 // Returns nothing if the choice does better to wait for a prompt that is being read.
 std::optional<Prefix> Scheduler::best_prefix(const Choice &choice) {
-    if (choice.job->work.scores_prompts) { // a cache holds no logits
-        return Prefix{};
-    }
     const CacheKey &key = choice.job->work.key;
     const Tokens &prompt = choice.prompt().tokens;
-    const auto shared_with = [&](const Sequence &other) -> size_t {
-        const size_t length = common_length(other.session(), prompt);
+    const auto shared_with = [&](const Sequence &other, size_t length) -> size_t {
         if (other.choice().job == choice.job) {
             return length;
         }
@@ -163,12 +159,16 @@ std::optional<Prefix> Scheduler::best_prefix(const Choice &choice) {
 
     Prefix best = prefixes_.find(key, prompt);
     for (const Sequence &other : running_) {
-        if (other.reading() == 0 && shared_with(other) > best.length) {
-            best = {other.session(), shared_with(other)};
+        Prefix offer = other.known();
+        offer.length = other.reading() == 0 ? shared_with(other, common_length(offer, prompt)) : 0;
+        if (offer.length > best.length) {
+            best = offer;
         }
     }
     const bool worth_waiting = std::any_of(running_.begin(), running_.end(), [&](auto &other) {
-        return other.reading() > 0 && shared_with(other) > best.length + other.reading() / 2;
+        const Tokens &coming = other.choice().prompt().tokens;
+        return other.reading() > 0 && shared_with(other, common_length(coming, prompt)) >
+                                          best.length + other.reading() / 2;
     });
     return worth_waiting ? std::nullopt : std::optional(best);
 }
@@ -230,7 +230,7 @@ void Scheduler::retire() {
         // One sample stands for its prompt, so that a large `n` does not empty the cache.
         if (sequence.reading() == 0 && sequence.choice().sample() == 0) {
             try {
-                prefixes_.keep(sequence.choice().job->work.key, sequence.session());
+                prefixes_.keep(sequence.choice().job->work.key, sequence.known());
             } catch (const std::exception &) {
                 prefixes_.shrink(0); // memory is short, and running choices need it more
             }

@@ -15,7 +15,7 @@ std::vector<Candidate> alternatives(const loopcd_session *session) {
 } // namespace
 
 Sequence::Sequence(const Model &model, Choice choice, const Prefix &prefix)
-    : choice_(std::move(choice)), reading_(choice_.prompt().tokens.size() - prefix.length) {
+    : choice_(std::move(choice)), reading_(choice_.prompt().tokens.size()) {
     const Work &work = choice_.job->work;
     const Prompt &prompt = choice_.prompt();
 
@@ -26,19 +26,34 @@ Sequence::Sequence(const Model &model, Choice choice, const Prefix &prefix)
     hook_ = std::make_unique<BiasHook>(work.bias, prompt.tokens.size(), model.vocab_size());
     hook_->attach(options.get());
 
+    // A scorer reads the prefix's last token again, for the logits that score the next.
+    const size_t n_cached = prefix.length - (work.scores_prompts && prefix.length > 0 ? 1 : 0);
+    reading_ -= n_cached;
+
     // A session is made with the cache's shape alone and the request is laid over that, so a later
     // request that copies it inherits nothing from this one.
-    session_ = prefix.length > 0 ? copy_prefix(prefix.session, prefix.length)
-                                 : model.new_session(work.key.shape);
+    session_ =
+        n_cached > 0 ? copy_prefix(prefix.session, n_cached) : model.new_session(work.key.shape);
     call(loopcd_session_configure, session(), options.get());
     if (work.scores_prompts && reading_ > 1) {
         scorer_.emplace(session(), model.vocab_size());
+        for (size_t i = 0; i < n_cached; i++) {
+            add_score((*prefix.scores)[i]);
+        }
     } else {
         begin();
     }
     if (choice_.sample() == 0) {
-        choice_.job->cached_tokens += prefix.length;
+        choice_.job->cached_tokens += n_cached;
     }
+}
+
+Prefix Sequence::known() const {
+    // Generated tokens have no scores that a prompt could use: theirs are biased.
+    const size_t length = choice_.job->work.scores_prompts
+                              ? scores_.size()
+                              : loopcd_session_history(session(), nullptr);
+    return {session(), length, &scores_};
 }
 
 void Sequence::begin() {
@@ -51,14 +66,20 @@ void Sequence::begin() {
     piece.choice = choice_.index;
     piece.stop = LOOPCD_STOP_LENGTH;
     stopped_ = true;
+    reading_ = 0;
+    choice_.job->deliver(std::move(piece));
+}
+
+void Sequence::add_score(Piece piece) {
+    piece.choice = choice_.index;
+    scores_.push_back(piece);
     choice_.job->deliver(std::move(piece));
 }
 
 size_t Sequence::score() {
-    std::vector<Piece> pieces = scorer_->read_some(choice_.prompt().tokens);
+    Scores pieces = scorer_->read_some(choice_.prompt().tokens);
     for (Piece &piece : pieces) {
-        piece.choice = choice_.index;
-        choice_.job->deliver(std::move(piece));
+        add_score(std::move(piece));
     }
     reading_ -= pieces.size();
     if (reading_ == 1) {

@@ -18,7 +18,7 @@ struct Choice {
 
 class Sequence {
   public:
-    // Reads only the part of the prompt that `prefix` lacks. A prompt to be scored takes no prefix.
+    // Reads only the part of the prompt that `prefix` lacks.
     Sequence(const Model &model, Choice choice, const Prefix &prefix);
 
     // While `scoring`: hands the job the scores of some more of the prompt, and returns how many.
@@ -33,6 +33,9 @@ class Sequence {
     loopcd_session *session() const {
         return session_.get();
     }
+    // What it has to offer another, once `reading` is 0.
+    Prefix known() const;
+
     // Whether it has yet to begin generating.
     bool scoring() const {
         return scorer_.has_value();
@@ -40,7 +43,7 @@ class Sequence {
     bool generating() const {
         return !scoring() && !over();
     }
-    // The prompt tokens that it has to read, less any that are scored; 0 after its first token.
+    // The prompt tokens that it has to read, less any that are scored; 0 once all are read.
     size_t reading() const {
         return reading_;
     }
@@ -52,11 +55,13 @@ class Sequence {
 
   private:
     void begin();
+    void add_score(Piece piece);
 
     Choice choice_;
     std::unique_ptr<BiasHook> hook_;
     Session session_;
     std::optional<PromptScorer> scorer_;
+    Scores scores_;
     size_t reading_;
     bool stopped_ = false;
 };

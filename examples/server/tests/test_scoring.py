@@ -1,6 +1,7 @@
 """`echo` with `logprobs`: the scores of a prompt's own tokens."""
 
 import random
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -129,3 +130,50 @@ def test_others_are_served_meanwhile_and_leaving_cancels(ouro):
             assert len(logprobs_of(ouro, TOKENS)["tokens"]) == len(TOKENS)
         ouro.await_load(running=1)
     ouro.await_load(running=0)
+
+
+def cached(reply):
+    return reply["usage"]["prompt_tokens_details"]["cached_tokens"]
+
+
+def score_afresh(server, prompt, **fields):
+    reply = score(server, prompt, user=uuid.uuid4().hex, **fields)
+    assert cached(reply) == 0
+    return reply["choices"][0]["logprobs"]
+
+
+@pytest.mark.parametrize("max_tokens", [0, 3])
+@pytest.mark.parametrize("length", [15, 16, 17, 48, 100])
+def test_answers_share_their_question_and_its_scores(llama, length, max_tokens):
+    fields = {"max_tokens": max_tokens, "logprobs": 2}
+    prompts = [LONG[:length] + [500 + i, 7, 8] for i in range(3)]
+    expected = [score_afresh(llama, prompt, **fields) for prompt in prompts]
+    shared = max(0, length // 16 * 16 - 1)
+
+    apart = [
+        score(llama, prompt, user=f"apart {length} {max_tokens}", **fields) for prompt in prompts
+    ]
+    assert [reply["choices"][0]["logprobs"] for reply in apart] == expected
+    assert list(map(cached, apart)) == [0, shared, shared]
+
+    together = score(llama, prompts, user=uuid.uuid4().hex, **fields)
+    assert [choice["logprobs"] for choice in together["choices"]] == expected
+    assert cached(together) >= 2 * shared
+
+
+@pytest.mark.parametrize("earlier", [{"omega": 2}, {"logprobs": 3}, {"echo": False}], ids=str)
+def test_scores_are_not_taken_from_a_request_with_other_options(ouro, earlier):
+    user = uuid.uuid4().hex
+    score(ouro, LONG, user=user, max_tokens=1, **earlier)
+    reply = score(ouro, LONG, user=user, max_tokens=1)
+    assert cached(reply) == 0
+    assert reply["choices"][0]["logprobs"] == score_afresh(ouro, LONG, max_tokens=1)
+
+
+def test_a_prompt_that_repeats_generated_tokens_scores_them_without_bias(llama):
+    user = uuid.uuid4().hex
+    score(llama, LONG[:20], user=user, max_tokens=40, logit_bias={70: 100})
+    prompt = LONG[:20] + [70] * 40
+    reply = score(llama, prompt, user=user)
+    assert cached(reply) == 15
+    assert reply["choices"][0]["logprobs"] == score_afresh(llama, prompt)
