@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from features_engine import FEATURES, list_jobs
+from features_inputs import SAMPLER
 from features_table import Table, cache_weights, need, time_in_c
 from measure import Setup, output
 
@@ -26,7 +27,7 @@ class Baseline:
         self.options = {
             "weights": weights,
             "threads": setup.threads,
-            "temperature": 0,
+            **SAMPLER,
             "end-tokens": "ignore",
             "pipeline": "off",  # so that a token's time does not depend on which token it is
             "system": "Hi",  # in place of a template's own, which can be as long as a turn

@@ -6,16 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from features_baseline import Baseline, Timer
-from features_inputs import (
-    CHOICE,
-    CHOICES,
-    QUERY,
-    REPLY,
-    SHORT_PROMPT,
-    draw_ids,
-    draw_message,
-    draw_text,
-)
+from features_inputs import REPLY, SHORT_PROMPT, draw_ids, draw_message, draw_questions, draw_text
 from features_table import seconds_of
 
 
@@ -40,11 +31,10 @@ def run(baseline: Baseline) -> None:
         return generate("run", SHORT_PROMPT, n_new)
 
     def score(n_questions: int) -> float:
-        questions = [
-            {"query": draw_text(QUERY), "choices": [draw_text(CHOICE) for _ in range(CHOICES)]}
-            for _ in range(n_questions)
+        lines = [
+            json.dumps({"query": query, "choices": choices, "gold": 0})
+            for query, choices in draw_questions(n_questions, draw_text)
         ]
-        lines = [json.dumps(question | {"gold": 0}) for question in questions]
         return launch("score", "-", typed="\n".join(lines))
 
     def perplexity(n_tokens: int) -> float:

@@ -7,6 +7,7 @@ import random
 from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
+from typing import TypeVar
 
 from features_table import QUESTIONS, MissingError, need
 
@@ -21,7 +22,10 @@ father power game line end law car city name team idea body back face level door
 WORDS = _WORDS.split()
 IDS = range(100, 32_000)  # ordinary tokens in every vocabulary
 
+SAMPLER = {"temperature": 0.6, "top-k": 20, "top-p": 0.95}  # Qwen3's own
+
 Messages = list[dict[str, str]]
+Text = TypeVar("Text", str, list[int])
 
 # No two inputs begin alike, so none is found in a cache.
 _random = random.Random(0)
@@ -44,6 +48,11 @@ def draw_text(n_tokens: int) -> str:
 
 def draw_message() -> str:
     return draw_text(MESSAGE - TURN_MARKS)
+
+
+def draw_questions(count: int, draw: Callable[[int], Text]) -> list[tuple[Text, list[Text]]]:
+    """Each is a query and its choices."""
+    return [(draw(QUERY), [draw(CHOICE) for _ in range(CHOICES)]) for _ in range(count)]
 
 
 def converse(n_turns: int, answer: Callable[[Messages], str]) -> None:

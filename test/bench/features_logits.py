@@ -1,6 +1,6 @@
 """Combining and sampling through C and Python, beside copying the logits."""
 
-from features_inputs import module
+from features_inputs import SAMPLER, module
 from features_table import Table, need, seconds_of, time_in_c
 from measure import Setup, output
 
@@ -9,8 +9,7 @@ def run(setup: Setup) -> None:
     model, n_vocab = need(setup.models / "qwen3"), 151_936
     table = Table("Qwen3's logits")
     jobs = [f"{job}:{size}" for size in (n_vocab, 10 * n_vocab) for job in ("memcpy", "combine")]
-    sampler = {"temperature": 0.6, "top-k": 20, "top-p": 0.95}
-    options = ["weights=exact", *(f"{name}={value}" for name, value in sampler.items())]
+    options = ["weights=exact", *(f"{name}={value}" for name, value in SAMPLER.items())]
     _, *timings, sampling = time_in_c(setup, model, *options, *jobs, f"sample:{n_vocab}")
     for copying, timing in zip(timings[::2], timings[1::2], strict=True):
         table.add("combine: C", timing["size"], timing["seconds"], ("memcpy", copying["seconds"]))
@@ -21,7 +20,7 @@ def run(setup: Setup) -> None:
             z_1, z_r = 8 * noise.random((2, timing["size"]), dtype="float32")
             seconds = seconds_of(loopcd.combine, z_1, z_r, 0.5, repeats=30)
             table.add("combine: Python", timing["size"], seconds, ("C", timing["seconds"]))
-        with loopcd.Model(model, weights="exact", **sampler) as opened:
+        with loopcd.Model(model, weights="exact", **SAMPLER) as opened:
             seconds = seconds_of(opened.session().sample, z_r[:n_vocab], repeats=30)
         table.add("sample: Python", n_vocab, seconds, ("C", sampling["seconds"]))
     finally:

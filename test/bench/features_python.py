@@ -5,16 +5,7 @@ from functools import partial
 from typing import Any
 
 from features_baseline import Baseline, Timer
-from features_inputs import (
-    CHOICE,
-    CHOICES,
-    QUERY,
-    REPLY,
-    SHORT_PROMPT,
-    converse,
-    draw_ids,
-    module,
-)
+from features_inputs import REPLY, SHORT_PROMPT, converse, draw_ids, draw_questions, module
 from features_table import seconds_of
 
 COPIES = 30  # of which the quickest counts, as in features.c
@@ -32,8 +23,8 @@ def list_timers(model: Any) -> dict[str, Timer]:
         return seconds_of(partial(model.generate, max_tokens=n_new), draw_ids(SHORT_PROMPT))
 
     def score(n_questions: int) -> float:
-        queries = [draw_ids(QUERY) for _ in range(n_questions)]
-        pairs = [(query, draw_ids(CHOICE)) for query in queries for _ in range(CHOICES)]
+        questions = draw_questions(n_questions, draw_ids)
+        pairs = [(query, choice) for query, choices in questions for choice in choices]
         return seconds_of(model.score_batch, pairs)
 
     timers: dict[str, Timer] = {
