@@ -2,8 +2,9 @@
 
 PARTS picks some by how their names begin: make bench SUITES=features PARTS="ouro command-qwen3".
 A model and a weight format, such as parcae-int4, is the engine through C. With command-, python- or
-server- before it, it is that interface doing the same jobs, as far as the model can. The server's
-parts need `make server`, and others the Python packages that they name when skipped.
+server- before it, it is that interface doing the same jobs, as far as the model can, with every
+decoded token guided and sampled. The rest are in OTHER_PARTS. The server's parts need `make server`
+and a model with a tokenizer, and others the Python packages that they name when skipped.
 
 A ratio is our time over the other's, so 1 is level. Each job runs once, so repeat a part before
 trusting a small difference. Ratios to memory can be below 1 where a looped block fits in the cache.

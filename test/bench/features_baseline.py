@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, NamedTuple
 
 from features_engine import FEATURES, list_jobs
 from features_inputs import SAMPLER
@@ -15,6 +15,12 @@ from measure import Setup, output
 Timer = Callable[[int], float]  # the seconds that a job of some size takes
 
 TOO_LARGE_TO_PACK = {"huginn"}
+
+
+class Packing(NamedTuple):
+    file: Path
+    opening: float  # the folder, in seconds
+    writing: float
 
 
 class Baseline:
@@ -59,20 +65,21 @@ class Baseline:
         if not self.packs:
             cache_weights(self.folder)
             return self.folder
-        return self.packing[0]
+        return self.packing.file
 
     @cached_property
-    def packing(self) -> tuple[Path, float, float]:
-        """The packed file, and the seconds to open the folder and to write the file."""
+    def packing(self) -> Packing:
         cache_weights(self.folder)
         packed = self.scratch / "c.loopcd"
         opening, writing = self._time_in_c(self.folder, f"pack:{packed}")
-        return packed, opening["seconds"], writing["seconds"]
+        return Packing(packed, opening["seconds"], writing["seconds"])
 
     @cached_property
     def timings(self) -> list[dict[str, Any]]:
         """Of opening `path`, and then of each job."""
-        return self._time_in_c(self.path, *list_jobs(self.model, self.weights))
+        # No interface knows the format, so int4 makes do with exact's shorter jobs.
+        sized_for = "int8" if self.weights == "int8" else "exact"
+        return self._time_in_c(self.path, *list_jobs(self.model, sized_for))
 
     @property
     def opening(self) -> float:
@@ -84,6 +91,13 @@ class Baseline:
 
     def table(self, interface: str) -> Table:
         return Table(f"{self.model}, {self.weights}, through {interface}")
+
+    def openings(self) -> list[tuple[str, Path, float]]:
+        """A feature, what it opens and C's seconds. The last is `path`."""
+        if not self.packs:
+            return [("open folder", self.path, self.opening)]
+        folder = ("open folder", self.folder, self.packing.opening)
+        return [folder, ("open packed", self.path, self.opening)]
 
     def compare(self, table: Table, timers: Mapping[str, Timer], opens: bool = False) -> None:
         """Adds a row for each of C's jobs that has a timer. With `opens`, the timers open too."""

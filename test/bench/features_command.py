@@ -58,5 +58,5 @@ def run(baseline: Baseline) -> None:
         table.add("explain, tokens", size, seconds, ("run", decode(size)))
     if baseline.packs:
         _, opening, writing = baseline.packing
-        seconds = launch("pack", baseline.scratch / "again.loopcd", model=baseline.folder)
+        seconds = launch("pack", baseline.scratch / "command.loopcd", model=baseline.folder)
         table.add("open folder and pack", 1, seconds, ("C", opening + writing))

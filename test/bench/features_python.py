@@ -42,13 +42,15 @@ def list_timers(model: Any) -> dict[str, Timer]:
 
 
 def run(baseline: Baseline) -> None:
-    loopcd, opening = module("loopcd"), baseline.opening
+    loopcd, openings = module("loopcd"), baseline.openings()
     options = {name.replace("-", "_"): value for name, value in baseline.options.items()}
-    table, start = baseline.table("Python"), time.perf_counter()
-    with loopcd.Model(baseline.path, **options) as model:
-        table.add("open", 1, time.perf_counter() - start, ("C", opening))
-        baseline.compare(table, list_timers(model))
-        if baseline.packs:
-            _, _, writing = baseline.packing
-            seconds = seconds_of(model.pack, baseline.scratch / "again.loopcd")
-            table.add("pack", 1, seconds, ("C", writing))
+    table = baseline.table("Python")
+    for feature, path, in_c in openings:
+        start = time.perf_counter()
+        with loopcd.Model(path, **options) as model:
+            table.add(feature, 1, time.perf_counter() - start, ("C", in_c))
+            if path == baseline.path:
+                baseline.compare(table, list_timers(model))
+            else:
+                seconds = seconds_of(model.pack, baseline.scratch / "python.loopcd")
+                table.add("pack", 1, seconds, ("C", baseline.packing.writing))

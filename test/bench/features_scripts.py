@@ -9,9 +9,12 @@ from features_table import need
 from measure import Setup, output
 
 
+def print_output(title: str, call: list[object]) -> None:
+    print(f"\n```\n{title}\n{output(call)}```", flush=True)
+
+
 def print_script(script: str, *words: object) -> None:
-    printed = output([sys.executable, Path(__file__).with_name(script), *words])
-    print(f"\n```\n{script}\n{printed}```", flush=True)
+    print_output(script, [sys.executable, Path(__file__).with_name(script), *words])
 
 
 def python_overhead(setup: Setup) -> None:

@@ -39,8 +39,10 @@ def run(baseline: Baseline) -> None:
     program = need(baseline.setup.build / "loopcd-server")
     if not baseline.has_tokenizer:
         raise MissingError("a server needs a tokenizer, and the model has none")
-    opening = baseline.opening
-    table, start = baseline.table("the server"), time.perf_counter()
-    with serving(program, baseline.path, baseline.flags) as url:
-        table.add("launch and open", 1, time.perf_counter() - start, ("C", opening))
-        baseline.compare(table, list_timers(url, baseline.has_chat))
+    openings, table = baseline.openings(), baseline.table("the server")
+    for feature, path, in_c in openings:
+        start = time.perf_counter()
+        with serving(program, path, baseline.flags) as url:
+            table.add(f"launch and {feature}", 1, time.perf_counter() - start, ("C", in_c))
+            if path == baseline.path:
+                baseline.compare(table, list_timers(url, baseline.has_chat))

@@ -15,8 +15,8 @@ def run(setup: Setup) -> None:
     tokenizers, loopcd, book = module("tokenizers"), module("loopcd"), need(BOOK).read_text("utf-8")
     table = Table("Tokenizing")
     for name in ("smollm2", "ouro", "huginn", "qwen3"):
-        model = need(setup.models / name)
-        file = str(model / "tokenizer.json")
+        model = setup.models / name
+        file = str(need(model / "tokenizer.json"))
         peer_opening = seconds_of(tokenizers.Tokenizer.from_file, file)
         peer, ours = tokenizers.Tokenizer.from_file(file), loopcd.Tokenizer.open(model)
         for size in (100_000, 1_000_000):
