@@ -63,13 +63,13 @@ class Baseline:
     def path(self) -> Path:
         """What the jobs open."""
         if not self.packs:
-            cache_weights(self.folder)
+            self._warm_up()
             return self.folder
         return self.packing.file
 
     @cached_property
     def packing(self) -> Packing:
-        cache_weights(self.folder)
+        self._warm_up()
         packed = self.scratch / "c.loopcd"
         opening, writing = self._time_in_c(self.folder, f"pack:{packed}")
         return Packing(packed, opening["seconds"], writing["seconds"])
@@ -84,6 +84,11 @@ class Baseline:
     @property
     def opening(self) -> float:
         return float(self.timings[0]["seconds"])
+
+    def _warm_up(self) -> None:
+        """C goes first, and would alone wait for the disk and for the system to find the memory."""
+        cache_weights(self.folder)
+        self._time_in_c(self.folder)
 
     def _time_in_c(self, path: Path, *jobs: str) -> list[dict[str, Any]]:
         options = [f"{name}={value}" for name, value in self.options.items()]
