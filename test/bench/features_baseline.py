@@ -1,7 +1,8 @@
 """One model's times through C, which the command, Python and the server are held against."""
 
 import json
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,6 +16,7 @@ from measure import Setup, output
 Timer = Callable[[int], float]  # the seconds that a job of some size takes
 
 TOO_LARGE_TO_PACK = {"huginn"}
+LARGEST_JOB = {"huginn": 2}  # it takes a second a token
 
 
 class Packing(NamedTuple):
@@ -77,9 +79,13 @@ class Baseline:
     @cached_property
     def timings(self) -> list[dict[str, Any]]:
         """Of opening `path`, and then of each job."""
-        # No interface knows the format, so int4 makes do with exact's shorter jobs.
-        sized_for = "int8" if self.weights == "int8" else "exact"
-        return self._time_in_c(self.path, *list_jobs(self.model, sized_for))
+        return self._time_in_c(self.path, *self._list_jobs())
+
+    def _list_jobs(self) -> Iterator[str]:
+        """The engine's, cut down since each runs four times: int4 takes exact's shorter ones."""
+        for job in list_jobs(self.model, "int8" if self.weights == "int8" else "exact"):
+            name, size = job.split(":")
+            yield f"{name}:{min(int(size), LARGEST_JOB.get(self.model, math.inf))}"
 
     @property
     def opening(self) -> float:
