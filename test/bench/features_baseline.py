@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
-from features_engine import FEATURES, list_jobs
+from features_engine import FEATURES, OPENINGS, list_jobs
 from features_inputs import SAMPLER
 from features_table import Table, cache_weights, need, time_in_c
 from measure import Setup, output
@@ -19,10 +19,13 @@ TOO_LARGE_TO_PACK = {"huginn"}
 LARGEST_JOB = {"huginn": 2}  # it takes a second a token
 
 
-class Packing(NamedTuple):
-    file: Path
-    opening: float  # the folder, in seconds
-    writing: float
+class Times(NamedTuple):
+    """In seconds."""
+
+    open_folder: float
+    pack: float
+    open_path: float
+    jobs: list[dict[str, Any]]
 
 
 class Baseline:
@@ -61,40 +64,25 @@ class Baseline:
         facts = output([self.setup.build / "loopcd", "info", self.folder, "--json"])
         return bool(json.loads(facts)["chat"] == "on")
 
-    @cached_property
+    @property
     def path(self) -> Path:
-        """What the jobs open."""
-        if not self.packs:
-            self._warm_up()
-            return self.folder
-        return self.packing.file
+        """What the jobs open, once `times` has made it."""
+        return self.scratch / "c.loopcd" if self.packs else self.folder
 
     @cached_property
-    def packing(self) -> Packing:
-        self._warm_up()
-        packed = self.scratch / "c.loopcd"
-        opening, writing = self._time_in_c(self.folder, f"pack:{packed}")
-        return Packing(packed, opening["seconds"], writing["seconds"])
-
-    @cached_property
-    def timings(self) -> list[dict[str, Any]]:
-        """Of opening `path`, and then of each job."""
-        return self._time_in_c(self.path, *self._list_jobs())
+    def times(self) -> Times:
+        cache_weights(self.folder)
+        # The best of a few: C goes first, and would alone wait for the system to find memory.
+        folder = min(self._time_in_c(self.folder)[0]["seconds"] for _ in range(OPENINGS))
+        pack = self._time_in_c(self.folder, f"pack:{self.path}")[1]["seconds"] if self.packs else 0
+        opening, *jobs = self._time_in_c(self.path, *self._list_jobs())
+        return Times(folder, pack, opening["seconds"] if self.packs else folder, jobs)
 
     def _list_jobs(self) -> Iterator[str]:
         """The engine's, cut down since each runs four times: int4 takes exact's shorter ones."""
         for job in list_jobs(self.model, "int8" if self.weights == "int8" else "exact"):
             name, size = job.split(":")
             yield f"{name}:{min(int(size), LARGEST_JOB.get(self.model, math.inf))}"
-
-    @property
-    def opening(self) -> float:
-        return float(self.timings[0]["seconds"])
-
-    def _warm_up(self) -> None:
-        """C goes first, and would alone wait for the disk and for the system to find the memory."""
-        cache_weights(self.folder)
-        self._time_in_c(self.folder)
 
     def _time_in_c(self, path: Path, *jobs: str) -> list[dict[str, Any]]:
         options = [f"{name}={value}" for name, value in self.options.items()]
@@ -105,15 +93,14 @@ class Baseline:
 
     def openings(self) -> list[tuple[str, Path, float]]:
         """A feature, what it opens and C's seconds. The last is `path`."""
-        if not self.packs:
-            return [("open folder", self.path, self.opening)]
-        folder = ("open folder", self.folder, self.packing.opening)
-        return [folder, ("open packed", self.path, self.opening)]
+        packed = [("open packed", self.path, self.times.open_path)] if self.packs else []
+        return [("open folder", self.folder, self.times.open_folder), *packed]
 
     def compare(self, table: Table, timers: Mapping[str, Timer], opens: bool = False) -> None:
         """Adds a row for each of C's jobs that has a timer. With `opens`, the timers open too."""
-        for timing in self.timings:
+        for timing in self.times.jobs:
             if timer := timers.get(timing["job"]):
                 size, seconds = timing["size"], timing["seconds"]
-                against = ("C with opening", self.opening + seconds) if opens else ("C", seconds)
+                with_opening = ("C with opening", self.times.open_path + seconds)
+                against = with_opening if opens else ("C", seconds)
                 table.add(FEATURES[timing["job"]], size, timer(size), against, timing["products"])

@@ -53,10 +53,10 @@ def run(baseline: Baseline) -> None:
 
     table = baseline.table("the command")
     baseline.compare(table, timers, opens=True)
-    for size in (timing["size"] for timing in baseline.timings if timing["job"] == "decode"):
+    for size in (timing["size"] for timing in baseline.times.jobs if timing["job"] == "decode"):
         seconds = generate("explain", SHORT_PROMPT, size)
         table.add("explain, tokens", size, seconds, ("run", decode(size)))
     if baseline.packs:
-        _, opening, writing = baseline.packing
         seconds = launch("pack", baseline.scratch / "command.loopcd", model=baseline.folder)
-        table.add("open folder and pack", 1, seconds, ("C", opening + writing))
+        in_c = baseline.times.open_folder + baseline.times.pack
+        table.add("open folder and pack", 1, seconds, ("C", in_c))

@@ -53,4 +53,4 @@ def run(baseline: Baseline) -> None:
                 baseline.compare(table, list_timers(model))
             else:
                 seconds = seconds_of(model.pack, baseline.scratch / "python.loopcd")
-                table.add("pack", 1, seconds, ("C", baseline.packing.writing))
+                table.add("pack", 1, seconds, ("C", baseline.times.pack))
