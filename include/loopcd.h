@@ -301,6 +301,10 @@ LOOPCD_API int32_t loopcd_combine(float *out, const float *z_1, const float *z_R
  * there is no such distribution, which loopcd_combine then refuses. */
 LOOPCD_API float loopcd_adaptive_omega(const float *z_R, size_t n_vocab, float cap);
 
+/* log sum exp(logits): a logit less this is its token's log-probability. Returns NaN if they are no
+ * distribution. */
+LOOPCD_API double loopcd_log_total(const float *logits, size_t n_vocab);
+
 /* Splits the contrast z_R - z_1 into `parallel` times z_R, a change of temperature, and the rest,
  * `orthogonal`, a re-ranking; each vector is first centred on its mean. Masked entries are left out
  * and give 0. `orthogonal` may be either input. Fails as loopcd_combine does. */

@@ -93,7 +93,7 @@ static void score_tile(void *argument, size_t index, size_t worker) {
             loopcd_guide(network->scans, &decoder->rule, guided, row->logits[decoder->reference],
                          row->logits[0], n_vocab);
         const float log_total =
-            status == LOOPCD_OK ? loopcd_log_sum_exp(network->scans, guided, n_vocab) : NAN;
+            status == LOOPCD_OK ? (float)loopcd_log_sum_exp(network->scans, guided, n_vocab) : NAN;
         if (!isfinite(log_total)) {
             loopcd_counter_add(&job->n_not_finite, 1);
             return;

@@ -100,10 +100,11 @@ static void bad_input_is_refused(void) {
         CHECK(loopcd_split(out, &parallel, z_1, z_R, n) == LOOPCD_NOT_FINITE);
         CHECK((loopcd_combine(out, z_1, z_R, n, 0, 0) == LOOPCD_NOT_FINITE) == in_final);
         CHECK(!isnan(loopcd_adaptive_omega(z_R, n, 1)) == !in_final);
-        CHECK(!isfinite(loopcd_log_sum_exp(scans, z_R, n)) == in_final);
+        CHECK(!isfinite(loopcd_log_total(z_R, n)) == in_final);
     }
     const float none[] = {-INFINITY, -INFINITY}, huge[] = {3e38F, 0}, zeros[] = {0, 0};
     CHECK(isnan(loopcd_adaptive_omega(none, 2, 1)) && isnan(loopcd_adaptive_omega(NULL, 2, 1)));
+    CHECK(isnan(loopcd_log_total(none, 2)) && isnan(loopcd_log_total(NULL, 2)));
     CHECK(!loopcd_combine(out, none, none, 2, 1, 0.5F) && same_floats(out, none, 2));
     CHECK(loopcd_combine(out, zeros, huge, 2, 1, 0) == LOOPCD_NOT_FINITE);
     CHECK(loopcd_combine(out, zeros, zeros, 2, NAN, 0) == LOOPCD_NOT_FINITE);
@@ -214,7 +215,7 @@ static void every_register_width_gives_the_same_bits(void) {
             REQUIRE(!loopcd_guide(plain, &rule, out, z_1, z_R, n));
             REQUIRE(!loopcd_guide(wide, &rule, other, z_1, z_R, n));
             CHECK(same_floats(out, other, n));
-            CHECK(loopcd_log_sum_exp(plain, z_R, n) == loopcd_log_sum_exp(wide, z_R, n));
+            CHECK(loopcd_log_total(z_R, n) == loopcd_log_sum_exp(wide, z_R, n));
         }
 }
 

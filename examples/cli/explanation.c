@@ -74,7 +74,7 @@ static int32_t likeliest_other(const change *change, const float *logits, size_t
 
 static void probabilities(const change *change, const float *logits, size_t n_vocab,
                           float out[N_CANDIDATES]) {
-    const double shift = log_sum_exp(logits, n_vocab);
+    const double shift = loopcd_log_total(logits, n_vocab);
     for (size_t i = 0; i < change->n_candidates; i++)
         out[i] = (float)exp(logits[change->candidates[i].token] - shift);
 }

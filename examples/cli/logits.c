@@ -2,8 +2,6 @@
 
 #include "model.h"
 
-#include <math.h>
-
 guidance_rule rule_of(const loopcd_model *model, const loopcd_options *options) {
     const bool adaptive = fact_is(model, options, "guidance", "adaptive");
     return (guidance_rule){
@@ -34,16 +32,6 @@ void guide(const guidance_rule *rule, float omega, const float *z_1, const float
                                 rule->contrasts ? rule->alpha : 0);
     if (status != LOOPCD_OK)
         fail("the logits are not finite");
-}
-
-double log_sum_exp(const float *logits, size_t n_vocab) {
-    float top = -INFINITY;
-    for (size_t i = 0; i < n_vocab; i++)
-        top = logits[i] > top ? logits[i] : top;
-    double sum = 0;
-    for (size_t i = 0; i < n_vocab; i++)
-        sum += expf(logits[i] - top);
-    return top + log(sum);
 }
 
 size_t positions_per_call(size_t floats) {

@@ -1,4 +1,4 @@
-/* Guiding and normalising logits outside the library, from its pure functions. */
+/* Guiding logits outside the library, from its pure functions. */
 #ifndef CLI_LOGITS_H
 #define CLI_LOGITS_H
 
@@ -18,9 +18,6 @@ float strength_for(const guidance_rule *rule, const float *z_R);
 
 /* `out` is neither input. */
 void guide(const guidance_rule *rule, float omega, const float *z_1, const float *z_R, float *out);
-
-/* What to subtract from the logits for log-probabilities. */
-double log_sum_exp(const float *logits, size_t n_vocab);
 
 /* How many positions to ask for at once, if each has `floats`: full passes, in bounded memory. */
 size_t positions_per_call(size_t floats);

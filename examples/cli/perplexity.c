@@ -101,7 +101,7 @@ static double divergence_at(const side sides[2], size_t position, const guidance
     for (size_t i = 0; i < 2; i++) {
         const float *z_1 = sides[i].z_1 ? sides[i].z_1 + at : NULL, *z_R = sides[i].z_R + at;
         guide(rule, strength_for(rule, z_R), z_1, z_R, sides[i].guided);
-        shift[i] = log_sum_exp(sides[i].guided, n_vocab);
+        shift[i] = loopcd_log_total(sides[i].guided, n_vocab);
     }
     double sum = 0;
     for (size_t v = 0; v < n_vocab; v++) {

@@ -76,12 +76,7 @@ Piece PromptScorer::judge(const float *logits, int32_t token) const {
     Piece piece;
     piece.in_prompt = true;
     piece.alternatives = likeliest(logits, n_vocab_, std::max<size_t>(n_alternatives_, 1));
-    const float peak = piece.alternatives.front().logprob;
-    double mass = 0;
-    for (size_t i = 0; i < n_vocab_; i++) {
-        mass += std::exp(logits[i] - peak);
-    }
-    const float log_total = peak + static_cast<float>(std::log(mass));
+    const auto log_total = static_cast<float>(loopcd_log_total(logits, n_vocab_));
 
     piece.chosen = {token, logits[token] - log_total};
     piece.alternatives.resize(std::min(piece.alternatives.size(), n_alternatives_));

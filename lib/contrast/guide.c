@@ -33,7 +33,6 @@ static float adaptive_omega(const loopcd_scans *scans, const float *z_R, size_t 
     return (float)(cap * (1 - margin));
 }
 
-/* The public two have no handle that could remember the CPU, and asking it takes microseconds. */
 int32_t loopcd_combine(float *out, const float *z_1, const float *z_R, size_t n_vocab, float omega,
                        float alpha) {
     return combine(loopcd_scans_for(0), out, z_1, z_R, n_vocab, omega, alpha);

@@ -18,7 +18,8 @@ typedef struct {
                      float least);
 } loopcd_scans;
 
-/* For a CPU with registers of this many bits, or 0 for any CPU. */
+/* For a CPU with registers of this many bits, or 0 for any CPU. The public functions take that:
+ * they have no handle to remember the CPU in, and asking it takes microseconds. */
 const loopcd_scans *loopcd_scans_for(size_t register_bits);
 
 #endif

@@ -33,9 +33,13 @@ size_t loopcd_top(const loopcd_scans *scans, const float *logits, size_t n_vocab
     return count;
 }
 
-float loopcd_log_sum_exp(const loopcd_scans *scans, const float *logits, size_t n_vocab) {
+double loopcd_log_sum_exp(const loopcd_scans *scans, const float *logits, size_t n_vocab) {
     loopcd_candidate peak;
     if (loopcd_top(scans, logits, n_vocab, &peak, 1) == 0)
         return NAN;
-    return (float)(peak.score + log(scans->mass(logits, n_vocab, peak.score, 1, NULL)));
+    return peak.score + log(scans->mass(logits, n_vocab, peak.score, 1, NULL));
+}
+
+double loopcd_log_total(const float *logits, size_t n_vocab) {
+    return logits ? loopcd_log_sum_exp(loopcd_scans_for(0), logits, n_vocab) : NAN;
 }

@@ -10,7 +10,7 @@ typedef struct {
 } loopcd_candidate;
 
 /* log sum exp(logits); not finite if they are no distribution (NaN, +infinity, or all masked). */
-float loopcd_log_sum_exp(const loopcd_scans *scans, const float *logits, size_t n_vocab);
+double loopcd_log_sum_exp(const loopcd_scans *scans, const float *logits, size_t n_vocab);
 
 /* Writes up to `most` of the largest unmasked logits, best first and the lower id first among
  * equals. Returns how many, which is 0 if they are no distribution. */

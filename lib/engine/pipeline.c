@@ -159,7 +159,7 @@ void loopcd_pipeline_draw(const loopcd_pipeline *pipeline, loopcd_node *node, fl
     if (node->n_candidates == 0)
         return;
     if (finished) {
-        node->log_total = loopcd_log_sum_exp(network->scans, node->guided, n_vocab);
+        node->log_total = (float)loopcd_log_sum_exp(network->scans, node->guided, n_vocab);
         return;
     }
     const int32_t first = node->candidates[0].token;

@@ -46,7 +46,7 @@ static void run(const job *work, size_t n, size_t position) {
         loopcd_guide(scans, &work->rule, out, z_1, z_R, n);
         break;
     case LOG_SUM_EXP:
-        out[0] = loopcd_log_sum_exp(scans, z_R, n);
+        out[0] = (float)loopcd_log_sum_exp(scans, z_R, n);
         break;
     case DRAW:
         loopcd_draw(scans, &work->sampler, z_R, n, position, out, best, 2);

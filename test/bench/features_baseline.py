@@ -8,14 +8,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
-from features_engine import FEATURES, OPENINGS, list_jobs
+from features_engine import FEATURES, OPENINGS, TOO_LARGE_TO_PACK, list_jobs
 from features_inputs import SAMPLER
 from features_table import Table, cache_weights, need, time_in_c
 from measure import Setup, output
 
 Timer = Callable[[int], float]  # the seconds that a job of some size takes
 
-TOO_LARGE_TO_PACK = {"huginn"}
 LARGEST_JOB = {"huginn": 2}  # it takes a second a token
 
 

@@ -10,6 +10,7 @@ from measure import Setup, output
 
 FORMATS = ["int8", "int4", "exact"]
 OPENINGS = 3
+TOO_LARGE_TO_PACK = {"huginn"}
 EXACT_SHRINKS = 4  # float32 has a quarter of int8's peak
 
 # A small job and a large one: ten times the usual 512 and 128 tokens where the model is quick
@@ -41,6 +42,7 @@ SIZES = {
         "decode": (4, 40),
         "questions": (1, 4),
         "perplexity": (16, 160),
+        "turns": (1, 4),
     },
     "huginn": {"prompt": (16,), "decode": (8,), "questions": (1,), "perplexity": (16,)},
 }
@@ -95,7 +97,7 @@ def run(model: str, weights: str, setup: Setup) -> None:
 
     with TemporaryDirectory(dir=setup.build) as scratch:
         packed = Path(scratch, "model.loopcd")
-        packing = [] if model == "huginn" else [f"pack:{packed}"]
+        packing = [] if model in TOO_LARGE_TO_PACK else [f"pack:{packed}"]
         add_opening(table, "open folder, MB", setup, folder, f"weights={weights}")
         _, *timings = time_in_c(setup, folder, f"weights={weights}", *jobs, *packing)
         for timing in timings:
