@@ -64,6 +64,19 @@ static inline double scan_mass(const float *logits, size_t n, float peak, float 
     return sum;
 }
 
+/* Fills a block as if nothing were masked. Returns whether all came out finite, so that none was.
+ */
+static inline bool plain_block(float *restrict out, const float *z_1, const float *z_R,
+                               float omega) {
+    int32_t n_finite = 0;
+    BY_FOURS
+    for (size_t j = 0; j < LOOPCD_SWEEP; j++) {
+        out[j] = z_R[j] + omega * (z_R[j] - z_1[j]);
+        n_finite += fabsf(out[j]) <= FLT_MAX;
+    }
+    return n_finite == LOOPCD_SWEEP;
+}
+
 /* These two fill a block, and return false if they meet NaN or +infinity. */
 static inline bool mask_block(float *restrict out, const float *z_R, float least) {
     for (size_t j = 0; j < LOOPCD_SWEEP; j++)
@@ -74,6 +87,7 @@ static inline bool mask_block(float *restrict out, const float *z_R, float least
 static inline bool contrast_block(float *restrict out, const float *z_1, const float *z_R,
                                   float omega, float least) {
     int32_t n_finite = 0;
+    BY_FOURS
     for (size_t j = 0; j < LOOPCD_SWEEP; j++) {
         const int32_t kept = -(int32_t)(z_R[j] >= least) & -(int32_t)(z_1[j] >= -FLT_MAX);
         out[j] = loopcd_sweep_pick(kept, z_R[j] + omega * (z_R[j] - z_1[j]), -INFINITY);
@@ -88,8 +102,9 @@ static inline bool scan_contrast(float *out, const float *z_1, const float *z_R,
     for (size_t at = 0; at < n; at += LOOPCD_SWEEP) {
         const float *final = loopcd_sweep_read(z_R, at, n, spare_R);
         const float *early = omega == 0 ? NULL : loopcd_sweep_read(z_1, at, n, spare_1);
-        if (early ? !contrast_block(block, early, final, omega, least)
-                  : !mask_block(block, final, least))
+        const bool plain = early && least == -FLT_MAX && plain_block(block, early, final, omega);
+        if (!plain && (early ? !contrast_block(block, early, final, omega, least)
+                             : !mask_block(block, final, least)))
             return false;
         loopcd_sweep_write(out, at, n, block);
     }

@@ -7,9 +7,10 @@
 /* Below this many floats, waking another worker costs more than the sweep that it would share. */
 #define LEAST_SHARED_FLOATS 8192
 
-/* A worker with a band of rows to itself fetches all the weights, but keeps the rows' vectors in
- * its own cache from one operation to the next. That pays once a band has this many rows. */
-#define LEAST_BAND_ROWS 48
+/* A worker with a band of rows to itself keeps their vectors in its own cache from one operation to
+ * the next. But each then fetches all the weights, so a band needs this many rows for each worker.
+ */
+#define BAND_ROWS_PER_WORKER 12
 
 typedef struct {
     size_t x, narrow, wide, input, all; /* bytes */
@@ -174,7 +175,7 @@ static void start_operation(loopcd_pass *pass, size_t n_workers) {
     const loopcd_operation *operation = pass->operation;
     const bool all_needed = pass->section < shape->n_layers[pass->stage] || operation->feeds_cache;
     pass->n_active = all_needed ? pass->n_items : pass->n_live;
-    pass->n_bands = pass->n_active >= n_workers * LEAST_BAND_ROWS ? n_workers : 1;
+    pass->n_bands = pass->n_active / n_workers >= BAND_ROWS_PER_WORKER * n_workers ? n_workers : 1;
     if (pass->n_active == 0)
         loopcd_job_start(&pass->job, 1, item_tile, pass, 0);
     else if (operation->kind == LOOPCD_PRODUCT)

@@ -8,9 +8,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
-from features_engine import FEATURES, OPENINGS, TOO_LARGE_TO_PACK, list_jobs
+from features_engine import FEATURES, TOO_LARGE_TO_PACK, list_jobs, time_packing
 from features_inputs import SAMPLER
-from features_table import Table, cache_weights, need, time_in_c
+from features_table import FRESH_MEMORY_TRIES, Table, cache_weights, need, time_in_c
 from measure import Setup, output
 
 Timer = Callable[[int], float]  # the seconds that a job of some size takes
@@ -43,7 +43,8 @@ class Baseline:
             "system": "Hi",  # in place of a template's own, which can be as long as a turn
             "thinking": "off",
         }
-        self.flags = [f"--{name}={value}" for name, value in self.options.items()]
+        self._words = [f"{name}={value}" for name, value in self.options.items()]
+        self.flags = [f"--{word}" for word in self._words]
         self._scratch = TemporaryDirectory(dir=setup.build)
         self.scratch = Path(self._scratch.name)
 
@@ -71,9 +72,8 @@ class Baseline:
     @cached_property
     def times(self) -> Times:
         cache_weights(self.folder)
-        # The best of a few: C goes first, and would alone wait for the system to find memory.
-        folder = min(self._time_in_c(self.folder)[0]["seconds"] for _ in range(OPENINGS))
-        pack = self._time_in_c(self.folder, f"pack:{self.path}")[1]["seconds"] if self.packs else 0
+        folder = min(self._time_in_c(self.folder)[0]["seconds"] for _ in range(FRESH_MEMORY_TRIES))
+        pack = time_packing(self.setup, self.folder, self.path, *self._words) if self.packs else 0
         opening, *jobs = self._time_in_c(self.path, *self._list_jobs())
         return Times(folder, pack, opening["seconds"] if self.packs else folder, jobs)
 
@@ -84,8 +84,7 @@ class Baseline:
             yield f"{name}:{min(int(size), LARGEST_JOB.get(self.model, math.inf))}"
 
     def _time_in_c(self, path: Path, *jobs: str) -> list[dict[str, Any]]:
-        options = [f"{name}={value}" for name, value in self.options.items()]
-        return time_in_c(self.setup, path, *options, *jobs)
+        return time_in_c(self.setup, path, *self._words, *jobs)
 
     def table(self, interface: str) -> Table:
         return Table(f"{self.model}, {self.weights}, through {interface}")

@@ -2,12 +2,12 @@
 
 import json
 import subprocess
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from features_baseline import Baseline, Timer
 from features_inputs import REPLY, SHORT_PROMPT, draw_ids, draw_message, draw_questions, draw_text
-from features_table import seconds_of
+from features_table import seconds_of, seconds_to_write
 
 
 def run(baseline: Baseline) -> None:
@@ -57,6 +57,7 @@ def run(baseline: Baseline) -> None:
         seconds = generate("explain", SHORT_PROMPT, size)
         table.add("explain, tokens", size, seconds, ("run", decode(size)))
     if baseline.packs:
-        seconds = launch("pack", baseline.scratch / "command.loopcd", model=baseline.folder)
+        pack = partial(launch, "pack", model=baseline.folder)
+        seconds = seconds_to_write(pack, baseline.scratch / "command.loopcd")
         in_c = baseline.times.open_folder + baseline.times.pack
         table.add("open folder and pack", 1, seconds, ("C", in_c))

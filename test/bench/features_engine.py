@@ -1,15 +1,23 @@
 """The engine through C, for each family and weight format, beside the machine's limits."""
 
 import os
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from features_table import Table, cache_weights, need, seconds_of, time_in_c, weight_files
+from features_table import (
+    FRESH_MEMORY_TRIES,
+    Table,
+    cache_weights,
+    need,
+    seconds_to_write,
+    time_in_c,
+    weight_files,
+)
 from measure import Setup, output
 
 FORMATS = ["int8", "int4", "exact"]
-OPENINGS = 3
 TOO_LARGE_TO_PACK = {"huginn"}
 EXACT_SHRINKS = 4  # float32 has a quarter of int8's peak
 
@@ -81,9 +89,8 @@ def write_plainly(path: Path, size: int) -> None:
 
 
 def add_opening(table: Table, feature: str, setup: Setup, model: Path, *options: str) -> None:
-    """The best of a few, since the time that the system takes to find memory varies tenfold."""
     size, ours, plain = cache_weights(model), [], []
-    for _ in range(OPENINGS):
+    for _ in range(FRESH_MEMORY_TRIES):
         opening = time_in_c(setup, model, *options)[0]
         ours.append(opening["seconds"])
         call = [setup.build / "bench/plain_load", setup.threads, int(opening["bytes"])]
@@ -91,26 +98,35 @@ def add_opening(table: Table, feature: str, setup: Setup, model: Path, *options:
     table.add(feature, size // 10**6, min(ours), ("plain load", min(plain)))
 
 
+def time_packing(setup: Setup, folder: Path, packed: Path, *options: str) -> float:
+    """Leaves the packed file."""
+    times = []
+    for _ in range(FRESH_MEMORY_TRIES):
+        packed.unlink(missing_ok=True)
+        times.append(time_in_c(setup, folder, *options, f"pack:{packed}")[1]["seconds"])
+    return float(min(times))
+
+
 def run(model: str, weights: str, setup: Setup) -> None:
     folder, jobs = need(setup.models / model), list_jobs(model, weights)
     table, limits = Table(f"{model}, {weights}, through C"), setup.limits()
 
+    add_opening(table, "open folder, MB", setup, folder, f"weights={weights}")
+    _, *timings = time_in_c(setup, folder, f"weights={weights}", *jobs)
+    for timing in timings:
+        if feature := FEATURES.get(timing["job"]):
+            against = limit(limits, weights, timing)
+            table.add(feature, timing["size"], timing["seconds"], against, timing["products"])
+    if model in TOO_LARGE_TO_PACK:
+        return
     with TemporaryDirectory(dir=setup.build) as scratch:
         packed = Path(scratch, "model.loopcd")
-        packing = [] if model in TOO_LARGE_TO_PACK else [f"pack:{packed}"]
-        add_opening(table, "open folder, MB", setup, folder, f"weights={weights}")
-        _, *timings = time_in_c(setup, folder, f"weights={weights}", *jobs, *packing)
-        for timing in timings:
-            if feature := FEATURES.get(timing["job"]):
-                against = limit(limits, weights, timing)
-                table.add(feature, timing["size"], timing["seconds"], against, timing["products"])
-        if not packing:
-            return
+        packing = time_packing(setup, folder, packed, f"weights={weights}")
         add_opening(table, "open packed, MB", setup, packed)
         size = packed.stat().st_size
         decoding = next(timing for timing in timings if timing["job"] == "decode")
         _, again = time_in_c(setup, packed, f"decode:{decoding['size']}")
         against = ("its folder", decoding["seconds"])
         table.add("decode from packed, tokens", again["size"], again["seconds"], against)
-        plain = seconds_of(write_plainly, Path(scratch, "plain"), size)
-        table.add("pack, MB", size // 10**6, timings[-1]["seconds"], ("write and fsync", plain))
+        plain = seconds_to_write(partial(write_plainly, size=size), Path(scratch, "plain"))
+        table.add("pack, MB", size // 10**6, packing, ("write and fsync", plain))

@@ -1,12 +1,11 @@
 """The Python package beside C."""
 
-import time
 from functools import partial
 from typing import Any
 
 from features_baseline import Baseline, Timer
 from features_inputs import REPLY, SHORT_PROMPT, converse, draw_ids, draw_questions, module
-from features_table import seconds_of
+from features_table import seconds_of, seconds_to_enter, seconds_to_write
 
 COPIES = 30  # of which the quickest counts, as in features.c
 
@@ -46,11 +45,11 @@ def run(baseline: Baseline) -> None:
     options = {name.replace("-", "_"): value for name, value in baseline.options.items()}
     table = baseline.table("Python")
     for feature, path, in_c in openings:
-        start = time.perf_counter()
-        with loopcd.Model(path, **options) as model:
-            table.add(feature, 1, time.perf_counter() - start, ("C", in_c))
+        opening = partial(loopcd.Model, path, **options)
+        table.add(feature, 1, seconds_to_enter(opening), ("C", in_c))
+        with opening() as model:
             if path == baseline.path:
                 baseline.compare(table, list_timers(model))
             else:
-                seconds = seconds_of(model.pack, baseline.scratch / "python.loopcd")
+                seconds = seconds_to_write(model.pack, baseline.scratch / "python.loopcd")
                 table.add("pack", 1, seconds, ("C", baseline.times.pack))

@@ -1,10 +1,10 @@
 """The server beside C, for one client, from the request to the last byte of the reply."""
 
-import time
+from functools import partial
 
 from features_baseline import Baseline, Timer
 from features_inputs import REPLY, SHORT_PROMPT, Messages, converse, draw_ids, draw_questions
-from features_table import MissingError, need, seconds_of
+from features_table import MissingError, need, seconds_of, seconds_to_enter
 from server_client import post, serving
 
 
@@ -41,8 +41,7 @@ def run(baseline: Baseline) -> None:
         raise MissingError("a server needs a tokenizer, and the model has none")
     openings, table = baseline.openings(), baseline.table("the server")
     for feature, path, in_c in openings:
-        start = time.perf_counter()
-        with serving(program, path, baseline.flags) as url:
-            table.add(f"launch and {feature}", 1, time.perf_counter() - start, ("C", in_c))
-            if path == baseline.path:
-                baseline.compare(table, list_timers(url, baseline.has_chat))
+        launching = partial(serving, program, path, baseline.flags)
+        table.add(f"launch and {feature}", 1, seconds_to_enter(launching), ("C", in_c))
+    with serving(program, baseline.path, baseline.flags) as url:
+        baseline.compare(table, list_timers(url, baseline.has_chat))

@@ -4,6 +4,7 @@ import json
 import os
 import time
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,9 @@ from measure import Setup, output, print_heading, print_row
 DATA = Path(os.environ.get("LOOPCD_DATA", "../shared/data"), "eval")
 BOOK = DATA / "wikitext2/wiki.test.raw"
 QUESTIONS = DATA / "arc_challenge/requests.jsonl.gz"
+
+# Opening and packing take the best of these: the system's time to find memory varies tenfold.
+FRESH_MEMORY_TRIES = 3
 
 
 class MissingError(Exception):
@@ -31,6 +35,25 @@ def seconds_of(call: Callable[..., object], *arguments: object, repeats: int = 1
         start = time.perf_counter()
         call(*arguments)
         times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def seconds_to_enter(make: Callable[[], AbstractContextManager[Any]]) -> float:
+    """The least time of a few openings, without their closings."""
+    times = []
+    for _ in range(FRESH_MEMORY_TRIES):
+        start = time.perf_counter()
+        with make():
+            times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def seconds_to_write(write: Callable[[Path], object], path: Path) -> float:
+    """The least time of a few calls that make a file, which is then removed."""
+    times = []
+    for _ in range(FRESH_MEMORY_TRIES):
+        times.append(seconds_of(write, path))
+        path.unlink()
     return min(times)
 
 
