@@ -10,7 +10,7 @@
 /* A worker with a band of rows to itself keeps their vectors in its own cache from one operation to
  * the next. But each then fetches all the weights, so a band needs this many rows for each worker.
  */
-#define BAND_ROWS_PER_WORKER 12
+#define BAND_ROWS_PER_WORKER 16
 
 typedef struct {
     size_t x, narrow, wide, input, all; /* bytes */

@@ -30,9 +30,9 @@ class Setup:
         return dict(json.loads(output([self.build / "bench" / "limits", self.threads])))
 
 
-def output(call: Iterable[object], with_errors: bool = False) -> str:
+def output(call: Iterable[object], with_errors: bool = False, folder: Path | None = None) -> str:
     words = [str(word) for word in call]
-    done = subprocess.run(words, capture_output=True, text=True, check=False)
+    done = subprocess.run(words, capture_output=True, text=True, check=False, cwd=folder)
     if done.returncode:
         raise SystemExit(f"{' '.join(words)} failed:\n{done.stderr}")
     return done.stdout + (done.stderr if with_errors else "")

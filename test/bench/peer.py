@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from statistics import median
 
@@ -62,14 +63,15 @@ MATCHES = {
 
 def run_peer(setup: Setup, programs: Path, match: Match) -> dict[str, float]:
     """Tokens a second, by phase."""
-    model = ["-m", setup.models / f"{match.gguf}.gguf", "-t", setup.threads]
+    model = ["-m", setup.models.resolve() / f"{match.gguf}.gguf", "-t", setup.threads]
+    programs, ask = programs.resolve(), partial(output, folder=setup.build)  # it leaves a log
     if match.n_sequences == 0:
         sizes = ["-p", match.n_prompt, "-n", 24, "-r", 1, "-o", "json"]
-        runs = json.loads(output([programs / "llama-bench", *model, *PEER_FLAGS, *sizes]))
-        return {"prompt" if run["n_prompt"] else "decode": run["avg_ts"] for run in runs}
+        runs = json.loads(ask([programs / "llama-bench", *model, *PEER_FLAGS, *sizes]))
+        return {"prompt" if one["n_prompt"] else "decode": one["avg_ts"] for one in runs}
     sizes = ["-npp", match.n_prompt, "-ntg", 24, "-npl", match.n_sequences, "-pps"]
     sizes += ["-c", match.n_prompt + 512, "-fa", "on", "-rtr", "-thp"]
-    table = output([programs / "llama-batched-bench", *model, *sizes], with_errors=True)
+    table = ask([programs / "llama-batched-bench", *model, *sizes], with_errors=True)
     cells = [line for line in table.splitlines() if line.startswith("|")][-1].split("|")
     return {"prompt": float(cells[6]), "decode": float(cells[8])}
 

@@ -38,7 +38,7 @@ def run(setup: Setup) -> None:
     )
     for name, model, n_on, n_off, flags in CASES:
         on, off = [], []
-        for seed in range(1, setup.rounds * (5 if model in BRIEF else 1) + 1):
+        for seed in range(1, setup.rounds * (20 if model in BRIEF else 1) + 1):
             on.append(decode(setup, model, n_on, seed, flags.split()))
             off.append(decode(setup, model, n_off, seed, [*flags.split(), "--pipeline", "off"]))
         rates = [[run["decode_per_second"] for run in runs] for runs in (on, off)]
