@@ -15,7 +15,8 @@
 
 LOOPCD_KERNEL void widen(float *out, const uint8_t *stored, loopcd_dtype type, size_t n) {
     const size_t size = loopcd_dtype_size(type);
-    SWEEP(n, { vf_store_some(out + at, vf_load_stored_some(stored + at * size, type, left), left); });
+    SWEEP(n,
+          { vf_store_some(out + at, vf_load_stored_some(stored + at * size, type, left), left); });
 }
 
 LOOPCD_KERNEL void blend(float *out, float a, const float *x, float b, const float *y, size_t n) {
