@@ -13,7 +13,7 @@ constexpr size_t step_tokens = 48;
 std::vector<Candidate> likeliest(const float *logits, size_t n_vocab, size_t count) {
     std::vector<Candidate> best;
     float least = -INFINITY;
-    for (size_t token = 0; token < n_vocab; token++) {
+    for (size_t token = 0; count > 0 && token < n_vocab; token++) {
         const float logit = logits[token];
         if (logit <= least) {
             continue;
@@ -75,11 +75,10 @@ void PromptScorer::guide(float *z_1, float *z_R) const {
 Piece PromptScorer::judge(const float *logits, int32_t token) const {
     Piece piece;
     piece.in_prompt = true;
-    piece.alternatives = likeliest(logits, n_vocab_, std::max<size_t>(n_alternatives_, 1));
+    piece.alternatives = likeliest(logits, n_vocab_, n_alternatives_);
     const auto log_total = static_cast<float>(loopcd_log_total(logits, n_vocab_));
 
     piece.chosen = {token, logits[token] - log_total};
-    piece.alternatives.resize(std::min(piece.alternatives.size(), n_alternatives_));
     for (Candidate &candidate : piece.alternatives) {
         candidate.logprob -= log_total;
     }
