@@ -17,15 +17,6 @@ static inline uint64_t loopcd_little_endian(const uint8_t *at, size_t size) {
     return value;
 }
 
-/* A hint that the bytes will be read soon. */
-static inline void loopcd_prefetch(const void *at) {
-#if defined(__GNUC__)
-    __builtin_prefetch(at);
-#else
-    (void)at;
-#endif
-}
-
 static inline loopcd_bytes loopcd_bytes_of(const char *text) {
     return (loopcd_bytes){(const uint8_t *)text, strlen(text)};
 }

@@ -1,8 +1,6 @@
 /* Products by stored matrices in float32, a strip of outputs at a time. */
 
-#define EACH_OUTPUT(o)                                                                             \
-    LOOPCD_UNROLL                                                                                  \
-    for (size_t o = 0; o < EXACT_OUTPUTS; o++)
+#define EACH_OUTPUT(o) EACH_OF (o, EXACT_OUTPUTS)
 
 /* What a tile prefetches: a stream for each of its outputs, `gap` apart, `pace` bytes a step. */
 typedef struct {

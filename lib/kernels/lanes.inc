@@ -4,9 +4,10 @@
 #define VECTOR_BYTES ((size_t)4 * LOOPCD_LANES)
 #define PART_LANES (LOOPCD_LANES / PARTS)
 
-#define EACH_PART                                                                                  \
+#define EACH_OF(i, count)                                                                          \
     LOOPCD_UNROLL                                                                                  \
-    for (size_t i = 0; i < PARTS; i++)
+    for (size_t i = 0; i < (count); i++)
+#define EACH_PART EACH_OF (i, PARTS)
 
 typedef struct {
     fpart part[PARTS];

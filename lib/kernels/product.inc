@@ -1,11 +1,7 @@
 /* Products by quantised matrices, a strip of outputs at a time. */
 
-#define EACH_ROW(r)                                                                                \
-    LOOPCD_UNROLL                                                                                  \
-    for (size_t r = 0; r < n_rows; r++)
-#define EACH_PANEL(p)                                                                              \
-    LOOPCD_UNROLL                                                                                  \
-    for (size_t p = 0; p < TILE_PANELS; p++)
+#define EACH_ROW(r) EACH_OF (r, n_rows)
+#define EACH_PANEL(p) EACH_OF (p, TILE_PANELS)
 
 /* Calls function(n, ...) with the row count `n`, at most 2, 4 or 6, as a constant, so that its
  * loops unroll. */

@@ -8,15 +8,10 @@ static const float butterfly_signs[4][LOOPCD_LANES] = {
 };
 
 LOOPCD_INLINE vf hadamard_lanes(vf x) {
-    LOOPCD_UNROLL
-    for (size_t stage = 0; stage < 4; stage++)
+    EACH_OF (stage, 4)
         x = vf_fma(x, vf_load(butterfly_signs[stage]), vf_swap(x, (size_t)1 << stage));
     return x;
 }
-
-#define EACH_OF(i, count)                                                                          \
-    LOOPCD_UNROLL                                                                                  \
-    for (size_t i = 0; i < (count); i++)
 
 /* The stages between 1, 2, 4 or 8 vectors, which it stores `gap` apart. Returns their peaks. */
 LOOPCD_INLINE vf hadamard_vectors(size_t count, float *out, size_t gap, vf *x) {

@@ -2,6 +2,7 @@
 #ifndef LOOPCD_KERNELS_TEMPLATE_H
 #define LOOPCD_KERNELS_TEMPLATE_H
 
+#include "base/prefetch.h"
 #include "kernels/kernels.h"
 
 #include <float.h>
@@ -20,20 +21,11 @@
 #else
 #define LOOPCD_UNROLL _Pragma("GCC unroll 16")
 #endif
-#define LOOPCD_PREFETCH(address) __builtin_prefetch((const void *)(address), 0, 3)
-#define LOOPCD_PREFETCH_TO_WRITE(address) __builtin_prefetch((const void *)(address), 1, 3)
 #else
-#include <intrin.h>
 #define LOOPCD_TARGET(features)
 #define LOOPCD_KERNEL static
 #define LOOPCD_INLINE static __forceinline
 #define LOOPCD_UNROLL
-#ifdef LOOPCD_ARM
-#define LOOPCD_PREFETCH(address) __prefetch((const void *)(address))
-#else
-#define LOOPCD_PREFETCH(address) _mm_prefetch((const char *)(address), _MM_HINT_T0)
-#endif
-#define LOOPCD_PREFETCH_TO_WRITE LOOPCD_PREFETCH
 #endif
 
 /* x86's integer registers are declared as 64-bit lanes. Unless sums have their true type, GCC

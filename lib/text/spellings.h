@@ -3,6 +3,7 @@
 #define LOOPCD_TEXT_SPELLINGS_H
 
 #include "base/bytes.h"
+#include "base/prefetch.h"
 #include "text/pairs.h"
 
 typedef struct {
@@ -50,7 +51,7 @@ static inline loopcd_spelling_key loopcd_spellings_key(const loopcd_spellings *s
         hash = loopcd_scramble(hash ^ loopcd_little_endian(text.data + end - 8, 8));
     loopcd_spelling_slot *const home =
         spellings->slots + loopcd_hash_home(loopcd_scramble(hash), spellings->n_homes);
-    loopcd_prefetch(home);
+    LOOPCD_PREFETCH(home);
     return (loopcd_spelling_key){text, head, home};
 }
 

@@ -277,7 +277,7 @@ static int32_t vocab_read_merges(vocab_reader *reader) {
         for (vocab_merge *merge = batch; merge < batch + n; merge++) {
             merge->first = loopcd_spellings_id(spellings, &merge->left);
             merge->second = loopcd_spellings_id(spellings, &merge->right);
-            loopcd_prefetch(loopcd_pairs_home(&reader->out->merges.ranks, (uint32_t)merge->first,
+            LOOPCD_PREFETCH(loopcd_pairs_home(&reader->out->merges.ranks, (uint32_t)merge->first,
                                               (uint32_t)merge->second));
         }
         for (size_t i = 0; i < n; i++)
