@@ -92,17 +92,77 @@ static void products_are_right_whatever_rows_share_them(void) {
                 check_product(kernels, shapes[i][0], shapes[i][1], encoding);
 }
 
-static void every_isa_quantises_to_the_same_bytes(void) {
-    for (loopcd_encoding encoding = LOOPCD_INT8; encoding <= LOOPCD_INT4; encoding++) {
-        const loopcd_matrix plain = make_matrix(&loopcd_kernels_portable, 70, MOST_IN, encoding);
-        const loopcd_kernels *kernels;
-        EACH_TABLE (kernels) {
-            const loopcd_matrix other = make_matrix(kernels, 70, MOST_IN, encoding);
-            CHECK(memcmp(plain.data, other.data, loopcd_count_panels(70) * plain.stride) == 0);
-            free((void *)other.data);
-        }
-        free((void *)plain.data);
+/* Multiples of 1/128 are the same numbers in all three types. */
+static void store_as(loopcd_dtype type, uint8_t *out, size_t n) {
+    for (size_t i = 0; i < n; i++) {
+        const float value = roundf(weights[i] * 128) / 128;
+        uint32_t bits;
+        memcpy(&bits, &value, sizeof bits);
+        if (type == LOOPCD_F16)
+            bits = (bits >> 16 & 0x8000) | (value == 0 ? 0 : ((bits >> 13) - (112 << 10)) & 0x7fff);
+        else if (type == LOOPCD_BF16)
+            bits >>= 16;
+        memcpy(out + i * loopcd_dtype_size(type), &bits, loopcd_dtype_size(type));
     }
+}
+
+/* Two panels of 19 rows, from a buffer that has no byte to spare and no alignment. */
+static uint8_t *quantise_from(const loopcd_kernels *kernels, loopcd_dtype type, size_t n_in,
+                              loopcd_encoding encoding) {
+    enum { N_OUT = 19 };
+    const size_t stride = n_in * loopcd_dtype_size(type),
+                 bytes = loopcd_panel_bytes(n_in, encoding);
+    uint8_t *source = malloc(1 + N_OUT * stride), *out = malloc(2 * bytes);
+    store_as(type, source + 1, N_OUT * n_in);
+    const loopcd_matrix stored = {source + 1, N_OUT, n_in, stride, LOOPCD_STORED, type};
+    for (size_t panel = 0; panel < 2; panel++)
+        CHECK(kernels->quantise_panel(out + panel * bytes, &stored, panel, encoding));
+    free(source);
+    return out;
+}
+
+static void every_isa_and_stored_type_quantises_to_the_same_bytes(void) {
+    static const size_t widths[] = {7, 16, 48, 496, 1024, MOST_IN};
+    static const loopcd_dtype types[] = {LOOPCD_F32, LOOPCD_BF16, LOOPCD_F16};
+    const loopcd_kernels *kernels;
+    for (loopcd_encoding encoding = LOOPCD_INT8; encoding <= LOOPCD_INT4; encoding++)
+        for (size_t w = 0; w < LOOPCD_COUNT(widths); w++) {
+            uint8_t *plain =
+                quantise_from(&loopcd_kernels_portable, LOOPCD_F32, widths[w], encoding);
+            EACH_TABLE (kernels)
+                for (size_t t = 0; t < LOOPCD_COUNT(types); t++) {
+                    uint8_t *other = quantise_from(kernels, types[t], widths[w], encoding);
+                    CHECKF(memcmp(plain, other, 2 * loopcd_panel_bytes(widths[w], encoding)) == 0,
+                           "%s, type %d, width %zu", kernels->name, types[t], widths[w]);
+                    free(other);
+                }
+            free(plain);
+        }
+}
+
+/* The best 16 levels leave a normal distribution 0.0095 of its variance as error (Max, 1960), and
+ * keeping products from shrinking adds a hundredth to that. One-hot inputs read the weights back.
+ */
+static void int4_is_within_2_percent_of_the_least_error(void) {
+    const loopcd_kernels *kernels = loopcd_kernels_at(0);
+    enum { WIDTH = 1024 };
+    const loopcd_matrix matrix = make_matrix(kernels, MOST_OUT, WIDTH, LOOPCD_INT4);
+    float kept[WIDTH], read[1][MOST_OUT + 1];
+    double error = 0, energy = 0;
+    memcpy(kept, inputs[0], sizeof kept);
+    memset(inputs[0], 0, sizeof kept);
+    for (size_t i = 0; i < WIDTH; i++) {
+        inputs[0][i] = 1;
+        multiply_rows(kernels, &matrix, 0, 1, read);
+        inputs[0][i] = 0;
+        for (size_t o = 0; o < MOST_OUT; o++) {
+            error += pow(read[0][o] - weights[o * WIDTH + i], 2);
+            energy += pow(weights[o * WIDTH + i], 2);
+        }
+    }
+    memcpy(inputs[0], kept, sizeof kept);
+    CHECKF(error / energy < 1.02 * 0.0096, "%g", error / energy);
+    free((void *)matrix.data);
 }
 
 enum { POSITIONS = 300, PAGES = (POSITIONS + LOOPCD_LANES - 1) / LOOPCD_LANES };
@@ -227,7 +287,8 @@ int main(void) {
     for (size_t r = 0; r < MOST_ROWS; r++)
         fill(inputs[r], MOST_IN, r + 2);
     RUN(products_are_right_whatever_rows_share_them);
-    RUN(every_isa_quantises_to_the_same_bytes);
+    RUN(every_isa_and_stored_type_quantises_to_the_same_bytes);
+    RUN(int4_is_within_2_percent_of_the_least_error);
     RUN(attention_is_right_whatever_queries_share_it);
     RUN(a_value_of_any_size_reaches_only_those_who_see_it);
     RUN(silu_holds_to_the_ends_of_its_range);

@@ -63,9 +63,24 @@ LOOPCD_INLINE fpart part_pow2(ipart n) {
         _mm256_slli_epi32(_mm256_add_epi32(from_part(n), _mm256_set1_epi32(127)), 23));
 }
 
-LOOPCD_INLINE void part_store_halves(void *to, ipart low, ipart high) {
-    _mm256_storeu_si256(to,
-                        _mm256_or_si256(from_part(low), _mm256_slli_epi32(from_part(high), 16)));
+LOOPCD_INLINE fpart part_unpair(fpart pairs, bool high) {
+    const __m256i bits = _mm256_castps_si256(pairs);
+    return _mm256_castsi256_ps(high ? _mm256_and_si256(bits, _mm256_set1_epi32(-0x10000))
+                                    : _mm256_slli_epi32(bits, 16));
+}
+
+LOOPCD_INLINE ipart part_join(ipart low, ipart high, int bits) {
+    return to_part(_mm256_add_epi32(from_part(low), _mm256_slli_epi32(from_part(high), bits)));
+}
+
+LOOPCD_INLINE fpart part_look_up(const float *table, ipart n) {
+    return _mm256_blendv_ps(_mm256_permutevar8x32_ps(part_load(table), from_part(n)),
+                            _mm256_permutevar8x32_ps(part_load(table + 8), from_part(n)),
+                            _mm256_castsi256_ps(_mm256_slli_epi32(from_part(n), 28)));
+}
+
+LOOPCD_INLINE void part_store_int(void *to, ipart x) {
+    _mm256_storeu_si256(to, from_part(x));
 }
 
 LOOPCD_INLINE void part_store_bytes(void *to, ipart x) {

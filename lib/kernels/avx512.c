@@ -37,6 +37,8 @@ typedef __m512i apart;
 #define part_from_int(x) _mm512_cvtepi32_ps(from_part(x))
 #define part_round(x) to_part(_mm512_cvtps_epi32(x))
 #define part_set_int(x) to_part(_mm512_set1_epi32(x))
+#define part_store_int(to, x) _mm512_storeu_si512(to, from_part(x))
+#define part_look_up(table, n) _mm512_permutexvar_ps(from_part(n), _mm512_loadu_ps(table))
 #define part_load_int8 _mm512_loadu_si512
 
 LOOPCD_INLINE fpart part_load_bf16(const void *from) {
@@ -74,9 +76,14 @@ LOOPCD_INLINE fpart part_pow2(ipart n) {
         _mm512_slli_epi32(_mm512_add_epi32(from_part(n), _mm512_set1_epi32(127)), 23));
 }
 
-LOOPCD_INLINE void part_store_halves(void *to, ipart low, ipart high) {
-    _mm512_storeu_si512(to,
-                        _mm512_or_si512(from_part(low), _mm512_slli_epi32(from_part(high), 16)));
+LOOPCD_INLINE fpart part_unpair(fpart pairs, bool high) {
+    const __m512i bits = _mm512_castps_si512(pairs);
+    return _mm512_castsi512_ps(high ? _mm512_and_si512(bits, _mm512_set1_epi32(-0x10000))
+                                    : _mm512_slli_epi32(bits, 16));
+}
+
+LOOPCD_INLINE ipart part_join(ipart low, ipart high, int bits) {
+    return to_part(_mm512_add_epi32(from_part(low), _mm512_slli_epi32(from_part(high), bits)));
 }
 
 LOOPCD_INLINE void part_store_bytes(void *to, ipart x) {

@@ -35,7 +35,6 @@ LOOPCD_KERNEL void multiply_add(float *out, const float *x, const float *y, cons
     });
 }
 
-/* Not fused, because quantised weights depend on it and must be the same on every ISA. */
 LOOPCD_KERNEL float sum_of_squares(const float *x, size_t n) {
     vf sum = vf_set(0);
     SWEEP(n, {

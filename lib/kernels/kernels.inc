@@ -15,6 +15,7 @@
 
 #include "kernels/quantise.inc"
 
+#include "kernels/columns.inc"
 #include "kernels/page.inc"
 #include "kernels/product.inc"
 #include "kernels/weights.inc"

@@ -47,6 +47,11 @@ LOOPCD_INLINE vf vf_load_f16(const uint8_t *from) {
     RETURN_PARTS(vf, part_load_f16(from + i * PART_LANES * 2));
 }
 
+/* Widens one of the two BF16 numbers whose bits each lane holds. */
+LOOPCD_INLINE vf vf_unpair(vf pairs, bool high) {
+    RETURN_PARTS(vf, part_unpair(pairs.part[i], high));
+}
+
 LOOPCD_INLINE vf vf_add(vf a, vf b) {
     RETURN_PARTS(vf, part_add(a.part[i], b.part[i]));
 }
@@ -118,9 +123,18 @@ LOOPCD_INLINE void vi_store_bytes(int8_t *to, vi x) {
     EACH_PART part_store_bytes(to + i * PART_LANES, x.part[i]);
 }
 
-/* Two unsigned 16-bit numbers for each lane. */
-LOOPCD_INLINE void vi_store_halves(uint8_t *to, vi low, vi high) {
-    EACH_PART part_store_halves(to + i * PART_LANES * 4, low.part[i], high.part[i]);
+LOOPCD_INLINE void vi_store(uint8_t *to, vi x) {
+    EACH_PART part_store_int(to + i * PART_LANES * 4, x.part[i]);
+}
+
+/* low + high 2^bits, which may wrap. */
+LOOPCD_INLINE vi vi_join(vi low, vi high, int bits) {
+    RETURN_PARTS(vi, part_join(low.part[i], high.part[i], bits));
+}
+
+/* The entries of a table of 16 floats that the lanes' low four bits name. */
+LOOPCD_INLINE vf vf_look_up(const float *table, vi numbers) {
+    RETURN_PARTS(vf, part_look_up(table, numbers.part[i]));
 }
 
 LOOPCD_INLINE vw vw_load(const uint8_t *from) {

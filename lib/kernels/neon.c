@@ -37,6 +37,7 @@ typedef int8x16_t apart;
 #define part_from_int vcvtq_f32_s32
 #define part_round vcvtnq_s32_f32
 #define part_set_int vdupq_n_s32
+#define part_store_int(to, x) vst1q_u8(to, vreinterpretq_u8_s32(x))
 
 LOOPCD_INLINE fpart part_load(const uint8_t *from) {
     return vreinterpretq_f32_u8(vld1q_u8(from));
@@ -68,8 +69,22 @@ LOOPCD_INLINE fpart part_pow2(ipart n) {
     return vreinterpretq_f32_s32(vshlq_n_s32(vaddq_s32(n, vdupq_n_s32(127)), 23));
 }
 
-LOOPCD_INLINE void part_store_halves(uint8_t *to, ipart low, ipart high) {
-    vst1q_u8(to, vreinterpretq_u8_s32(vsliq_n_s32(low, high, 16)));
+LOOPCD_INLINE fpart part_unpair(fpart pairs, bool high) {
+    const uint32x4_t bits = vreinterpretq_u32_f32(pairs);
+    return vreinterpretq_f32_u32(high ? vandq_u32(bits, vdupq_n_u32(0xffff0000))
+                                      : vshlq_n_u32(bits, 16));
+}
+
+LOOPCD_INLINE ipart part_join(ipart low, ipart high, int bits) {
+    return vreinterpretq_s32_u32(
+        vmlaq_n_u32(vreinterpretq_u32_s32(low), vreinterpretq_u32_s32(high), 1U << bits));
+}
+
+LOOPCD_INLINE fpart part_look_up(const float *table, ipart n) {
+    const int32x4_t places =
+        vmlaq_n_s32(vdupq_n_s32(0x03020100), vandq_s32(n, vdupq_n_s32(15)), 0x04040404);
+    return vreinterpretq_f32_u8(
+        vqtbl4q_u8(vld1q_u8_x4((const uint8_t *)table), vreinterpretq_u8_s32(places)));
 }
 
 LOOPCD_INLINE void part_store_bytes(void *to, ipart x) {

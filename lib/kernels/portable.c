@@ -20,6 +20,8 @@
 #define part_first(x) ((x)[0])
 #define part_swap(x, d) ((fpart){(x)[(d)&3], (x)[1 ^ ((d)&3)], (x)[2 ^ ((d)&3)], (x)[3 ^ ((d)&3)]})
 #define part_merge(a, b, d) choose_lanes(MASK(((upart){0, 1, 2, 3} & (uint32_t)(d)) == 0), a, b)
+#define part_look_up(t, n)                                                                         \
+    ((fpart){(t)[(n)[0] & 15], (t)[(n)[1] & 15], (t)[(n)[2] & 15], (t)[(n)[3] & 15]})
 #else
 #define PARTS 16
 #define LANES_OF(type) type
@@ -28,6 +30,7 @@
 #define part_first(x) (x)
 #define part_swap(x, distance) (x)
 #define part_merge(a, b, distance) (a)
+#define part_look_up(table, n) ((table)[(n)&15])
 #endif
 
 typedef LANES_OF(float) fpart;
@@ -113,9 +116,16 @@ LOOPCD_INLINE ipart part_round(fpart x) {
     return (ipart)(bits_of(x + 0x1.8p23f) - 0x4b400000);
 }
 
-LOOPCD_INLINE void part_store_halves(uint8_t *to, ipart low, ipart high) {
-    const upart words = (upart)low | (upart)high << 16;
-    memcpy(to, &words, sizeof words);
+LOOPCD_INLINE fpart part_unpair(fpart pairs, bool high) {
+    return floats_of(high ? bits_of(pairs) & 0xffff0000 : bits_of(pairs) << 16);
+}
+
+LOOPCD_INLINE ipart part_join(ipart low, ipart high, int bits) {
+    return (ipart)((upart)low + ((upart)high << bits));
+}
+
+LOOPCD_INLINE void part_store_int(uint8_t *to, ipart x) {
+    memcpy(to, &x, sizeof x);
 }
 
 LOOPCD_INLINE void part_store_bytes(int8_t *to, ipart x) {

@@ -13,7 +13,8 @@ LOOPCD_INLINE vf hadamard_lanes(vf x) {
     return x;
 }
 
-/* The stages between 1, 2, 4 or 8 vectors, which it stores `gap` apart. Returns their peaks. */
+/* The stages between 1, 2, 4 or 8 vectors, which it stores `gap` apart. Returns their peaks.
+ * Subtracting by a multiply-add gives the same bits, and shares the work among more of the CPU. */
 LOOPCD_INLINE vf hadamard_vectors(size_t count, float *out, size_t gap, vf *x) {
     EACH_OF (stage, 3)
         EACH_OF (i, count) {
@@ -21,7 +22,7 @@ LOOPCD_INLINE vf hadamard_vectors(size_t count, float *out, size_t gap, vf *x) {
             if (partner != i && partner < count) {
                 const vf first = x[i];
                 x[i] = vf_add(first, x[partner]);
-                x[partner] = vf_sub(first, x[partner]);
+                x[partner] = vf_fma(x[partner], vf_set(-1), first);
             }
         }
     vf largest = vf_set(0);
@@ -32,28 +33,29 @@ LOOPCD_INLINE vf hadamard_vectors(size_t count, float *out, size_t gap, vf *x) {
     return largest;
 }
 
-LOOPCD_INLINE vf mix_some_groups(size_t count, float *x, size_t group) {
+LOOPCD_INLINE vf mix_some_groups(size_t count, float *x, size_t gap, size_t length) {
     vf vectors[8], largest = vf_set(0);
-    EACH_VECTOR (at, group) {
+    EACH_VECTOR (at, length) {
         EACH_OF (i, count)
-            vectors[i] = vf_load(x + at + i * group);
-        largest = vf_peak(largest, hadamard_vectors(count, x + at, group, vectors));
+            vectors[i] = vf_load(x + at + i * gap);
+        largest = vf_peak(largest, hadamard_vectors(count, x + at, gap, vectors));
     }
     return largest;
 }
 
-LOOPCD_KERNEL void mix_any_groups(size_t count, float *x, size_t group, float *peaks) {
-    vf_store(peaks, count == 8   ? mix_some_groups(8, x, group)
-                    : count == 4 ? mix_some_groups(4, x, group)
-                    : count == 2 ? mix_some_groups(2, x, group)
-                                 : mix_some_groups(1, x, group));
-}
-
-/* The stages between 1, 2, 4 or 8 groups of `group` floats. Returns their peaks. */
-LOOPCD_INLINE vf mix_groups(size_t count, float *x, size_t group) {
-    float peaks[LOOPCD_LANES];
-    mix_any_groups(count, x, group, peaks);
-    return vf_load(peaks);
+/* The stages between 1, 2, 4 or 8 groups of `length` floats, `gap` apart. It raises the lanes
+ * of `peaks`, unless that is NULL, to theirs. */
+LOOPCD_KERNEL void mix_groups(size_t count, float *x, size_t gap, size_t length, float *peaks) {
+    if (count == 8 && !peaks) {
+        mix_some_groups(8, x, gap, length);
+        return;
+    }
+    const vf largest = count == 8   ? mix_some_groups(8, x, gap, length)
+                       : count == 4 ? mix_some_groups(4, x, gap, length)
+                       : count == 2 ? mix_some_groups(2, x, gap, length)
+                                    : mix_some_groups(1, x, gap, length);
+    if (peaks)
+        vf_store(peaks, vf_peak(vf_load(peaks), largest));
 }
 
 /* Rotates groups of `count` neighbouring vectors, and then mixes the groups. */
@@ -71,7 +73,10 @@ LOOPCD_INLINE vf rotate_in_groups(size_t count, float *out, const float *x, size
         if (size == group)
             return peaks;
     }
-    return mix_groups(size / group, out, group);
+    float peaks[LOOPCD_LANES];
+    vf_store(peaks, vf_set(0));
+    mix_groups(size / group, out, group, group, peaks);
+    return vf_load(peaks);
 }
 
 /* Rotates the blocks from `first` to `end` of a row of `n` values, and returns their peak. `x` and

@@ -52,6 +52,5 @@ extern const float loopcd_rotation_signs[LOOPCD_BLOCK];
  * what rotated weights follow. */
 static const uint8_t loopcd_int4_levels[16] = {1,   32,  53,  70,  84,  97,  110, 122,
                                                134, 146, 159, 172, 186, 203, 224, 255};
-#define LOOPCD_INT4_SIGMA 46.48f /* one standard deviation, in levels */
 
 #endif
