@@ -70,26 +70,30 @@ static int32_t keep_file(loopcd_model *model, const char *name, char *error) {
     return LOOPCD_OK;
 }
 
-/* Reads all but the weights. */
-static int32_t describe_model(loopcd_model *model, loopcd_arena *scratch, char *error) {
+typedef struct {
+    loopcd_model *model;
+    loopcd_arena scratch;
+    const loopcd_json *config;
+    loopcd_settings settings;
+    char *error;
+} opening;
+
+/* Reads the config, and finds the other small files. */
+static int32_t describe_model(opening *call) {
+    loopcd_model *model = call->model;
     loopcd_checkpoint *checkpoint = model->checkpoint;
-    const loopcd_json *config, *generation;
-    LOOPCD_TRY(loopcd_checkpoint_json(checkpoint, "config.json", scratch, &config, error));
-    if (!config)
+    char *error = call->error;
+    LOOPCD_TRY(
+        loopcd_checkpoint_json(checkpoint, "config.json", &call->scratch, &call->config, error));
+    if (!call->config)
         return LOOPCD_FAIL(error, LOOPCD_IO, "%s has no config.json",
                            loopcd_checkpoint_name(checkpoint));
     if (loopcd_checkpoint_is_packed(checkpoint))
-        LOOPCD_TRY(read_packed_options(model, scratch, error));
-    LOOPCD_TRY(loopcd_shape_read(config, model->options, &model->network.shape, error));
+        LOOPCD_TRY(read_packed_options(model, &call->scratch, error));
+    LOOPCD_TRY(loopcd_shape_read(call->config, model->options, &model->network.shape, error));
     LOOPCD_TRY(pick_kernels(model, error));
     settle_model_options(model);
     LOOPCD_TRY(loopcd_network_lay_out(&model->network, &model->arena, error));
-
-    LOOPCD_TRY(
-        loopcd_tokenizer_load(checkpoint, &model->arena.allocator, &model->tokenizer, error));
-    LOOPCD_TRY(
-        loopcd_checkpoint_json(checkpoint, "generation_config.json", scratch, &generation, error));
-    LOOPCD_TRY(loopcd_model_read_advice(model, config, generation, error));
 
     LOOPCD_TRY(keep_file(model, "config.json", error));
     LOOPCD_TRY(keep_file(model, "generation_config.json", error));
@@ -98,32 +102,34 @@ static int32_t describe_model(loopcd_model *model, loopcd_arena *scratch, char *
     return LOOPCD_OK;
 }
 
-typedef struct {
-    loopcd_model *model;
-    loopcd_settings settings;
-    char *error;
-} loading;
-
-static int32_t load_weights(void *argument) {
-    loading *call = argument;
+static int32_t read_tokenizer_and_advice(void *argument) {
+    opening *call = argument;
     loopcd_model *model = call->model;
-    return loopcd_network_load(&model->network, model->checkpoint, &model->arena,
-                               &call->settings.team, model->options, call->error);
+    const loopcd_json *generation;
+    LOOPCD_TRY(loopcd_tokenizer_load(model->checkpoint, &model->arena.allocator, &model->tokenizer,
+                                     call->error));
+    LOOPCD_TRY(loopcd_checkpoint_json(model->checkpoint, "generation_config.json", &call->scratch,
+                                      &generation, call->error));
+    return loopcd_model_read_advice(model, call->config, generation, call->error);
 }
 
-static int32_t fill_model(loopcd_model *model, const loopcd_options *options, bool load,
-                          char *error) {
+static int32_t load_weights(void *argument) {
+    opening *call = argument;
+    loopcd_model *model = call->model;
+    return loopcd_network_load(&model->network, model->checkpoint, &model->arena,
+                               &call->settings.team, model->options,
+                               (loopcd_errand){read_tokenizer_and_advice, call}, call->error);
+}
+
+static int32_t fill_model(opening *call, const loopcd_options *options) {
+    loopcd_model *model = call->model;
     LOOPCD_TRY(
-        loopcd_options_merge(NULL, options, &model->arena.allocator, &model->options, error));
-    loopcd_arena scratch = {.allocator = model->arena.allocator};
-    const int32_t status = describe_model(model, &scratch, error);
-    loopcd_arena_free(&scratch);
-    LOOPCD_TRY(status);
+        loopcd_options_merge(NULL, options, &model->arena.allocator, &model->options, call->error));
+    LOOPCD_TRY(describe_model(call));
     /* Options that no session could use are refused before the long part. */
-    loading call = {.model = model, .error = error};
-    LOOPCD_TRY(loopcd_settings_resolve(model, model->options, &call.settings, error));
-    model->loaded = load;
-    return load ? loopcd_team_gather(&call.settings.team, load_weights, &call) : LOOPCD_OK;
+    LOOPCD_TRY(loopcd_settings_resolve(model, model->options, &call->settings, call->error));
+    return model->loaded ? loopcd_team_gather(&call->settings.team, load_weights, call)
+                         : read_tokenizer_and_advice(call);
 }
 
 static loopcd_allocator allocator_from(const loopcd_options *options) {
@@ -141,7 +147,10 @@ static int32_t make_model(loopcd_checkpoint *checkpoint, const loopcd_options *o
     }
     model->arena.allocator = allocator;
     model->checkpoint = checkpoint;
-    const int32_t status = fill_model(model, options, load, error);
+    model->loaded = load;
+    opening call = {.model = model, .scratch.allocator = allocator, .error = error};
+    const int32_t status = fill_model(&call, options);
+    loopcd_arena_free(&call.scratch);
     if (status == LOOPCD_OK)
         *out = model;
     else

@@ -202,11 +202,27 @@ static void paths_may_be_in_any_script(void) {
     files_free(&files);
 }
 
+/* The tokenizer is read while other threads are at the weights. */
+static void a_broken_tokenizer_fails_the_opening_on_any_threads(void) {
+    file_set files = files_read(fixture_folder(QWEN3));
+    files_find(&files, "tokenizer.json")->data[0] = '?';
+    static const char *const settings[] = {"threads=1", "threads=4"};
+    for (size_t i = 0; i < COUNT(settings); i++) {
+        loopcd_options *options = options_of(settings[i]);
+        loopcd_model *model = NULL;
+        GIVES(files_open(&files, options, &model), LOOPCD_CORRUPT, "tokenizer.json");
+        CHECK(!model);
+        loopcd_options_free(options);
+    }
+    files_free(&files);
+}
+
 int main(void) {
     RUN(a_folder_opens_from_read_only_memory_at_any_alignment);
     RUN(a_packed_file_is_its_folder_on_every_isa);
     RUN(a_packed_file_is_used_in_place);
     RUN(damaged_packed_files_are_refused);
+    RUN(a_broken_tokenizer_fails_the_opening_on_any_threads);
     RUN(paths_may_be_in_any_script);
     return check_finish();
 }

@@ -40,6 +40,7 @@ void loopcd_job_start(loopcd_job *job, size_t n_workers, loopcd_tile_fn *run, vo
     job->run = run;
     job->argument = argument;
     job->n_tiles = n_tiles;
+    job->errand = NULL;
     job->n_shares = loopcd_min(loopcd_min(n_workers, n_tiles), LOOPCD_MAX_SHARES);
     for (size_t share = 0; share < job->n_shares; share++)
         loopcd_counter_init(&job->shares[share].next, (long)share_start(job, share));
@@ -70,6 +71,13 @@ static void work_on_job(void *argument, size_t worker) {
             return;
 }
 
+static void run_errand(loopcd_job *job) {
+    if (job->errand) {
+        job->errand(job->argument);
+        job->errand = NULL;
+    }
+}
+
 /* `state` counts the workers inside a job, plus CREW_TICK for each opening and closing of one. */
 #define CREW_TICK (2 * LOOPCD_MAX_WORKERS)
 
@@ -81,6 +89,7 @@ struct loopcd_crew {
 static void share_with_crew(struct loopcd_crew *crew, loopcd_job *job) {
     crew->job = job;
     loopcd_counter_add(&crew->state, CREW_TICK);
+    run_errand(job);
     work_on_job(job, 0);
     loopcd_counter_add(&crew->state, CREW_TICK);
     for (loopcd_wait wait = {0}; loopcd_counter_get(&crew->state) & (CREW_TICK - 1);)
@@ -134,12 +143,15 @@ int32_t loopcd_team_gather(loopcd_team *team, int32_t (*lead)(void *argument), v
 
 bool loopcd_job_run(loopcd_job *job, const loopcd_team *team, double deadline) {
     job->deadline = deadline;
-    if (job->n_shares > 1 && team->executor)
-        team->executor(team->user, work_on_job, job, loopcd_min(team->n_workers, job->n_tiles));
-    else if (job->n_shares > 1 && team->crew)
+    if (job->n_shares > 1 && team->crew) {
         share_with_crew(team->crew, job);
-    else
-        work_on_job(job, 0);
+    } else {
+        run_errand(job);
+        if (job->n_shares > 1 && team->executor)
+            team->executor(team->user, work_on_job, job, loopcd_min(team->n_workers, job->n_tiles));
+        else
+            work_on_job(job, 0);
+    }
     for (size_t share = 0; deadline < INFINITY && share < job->n_shares; share++)
         if ((size_t)loopcd_counter_get(&job->shares[share].next) < share_start(job, share + 1))
             return false;

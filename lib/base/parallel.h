@@ -25,6 +25,8 @@ typedef struct {
     void *argument;
     size_t n_tiles, n_shares;
     double deadline;
+    /* If set, the next run first calls this on the calling thread, while OpenMP's others begin. */
+    void (*errand)(void *argument);
     struct {
         loopcd_counter next;
         char own_cache_line[64 - sizeof(loopcd_counter)];

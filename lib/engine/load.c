@@ -19,104 +19,154 @@ size_t loopcd_load_bytes(const loopcd_network *network, bool packed) {
     return bytes;
 }
 
+#define PIECE_BYTES ((size_t)8 << 20) /* of a stored matrix; each worker has one mapped */
+#define FAULT_BYTES 65536             /* that Linux maps at a time from a cached file */
+#define SLICE_SECONDS 0.05            /* between looks at the progress callback */
+
+/* A tile of the one job that loads a model: some panels of a weight to quantise, or else all that
+ * the weight needs. */
 typedef struct {
-    const loopcd_kernels *kernels;
+    size_t weight, first_panel, n_panels;
+    bool verifies, damaged, not_finite;
+} load_piece;
+
+typedef struct {
+    loopcd_network *network;
     const loopcd_checkpoint *checkpoint;
-    loopcd_matrix from, to;
-    uint8_t *out;
-    loopcd_counter n_bad;
-} quantising;
+    load_piece *pieces;
+    size_t n_pieces;
+    loopcd_errand errand;
+    int32_t errand_status;
+    loopcd_counter n_done, abandoned;
+} loader;
 
-#define LEAST_FAULT_BYTES 16384 /* that systems map at a time from a cached file */
-#define EVICTED_ROWS 512
+/* Weights that share a tensor lie close together. */
+static bool is_first_of_tensor(const loopcd_network *network, size_t index) {
+    for (size_t i = index - loopcd_min(index, LOOPCD_N_LAYER_ROLES); i < index; i++)
+        if (network->weights[i].source == network->weights[index].source)
+            return false;
+    return true;
+}
 
-static void quantise_tile(void *argument, size_t panel, size_t worker) {
-    quantising *job = argument;
-    const loopcd_matrix *from = &job->from;
-    (void)worker;
-    /* The kernel prefetches the next panel, which does nothing until its pages are mapped. */
-    const size_t end = loopcd_min((panel + 2) * LOOPCD_LANES, from->n_out - 1) * from->stride;
-    for (size_t at = (panel + 1) * LOOPCD_LANES * from->stride; at < end; at += LEAST_FAULT_BYTES)
+/* Returns their number; `pieces` may be NULL. They run from the end, where the largest tensors are.
+ */
+static size_t list_pieces(const loopcd_network *network, bool packed, load_piece *pieces) {
+    size_t count = 0;
+    for (size_t i = network->n_weights; i-- > 0;) {
+        const loopcd_weight *weight = &network->weights[i];
+        if (!weight->source)
+            continue;
+        const bool quantised = weight->matrix.encoding != LOOPCD_STORED && !packed;
+        const size_t n_panels = quantised ? loopcd_count_panels(weight->matrix.n_out) : 0;
+        const size_t row_bytes = weight->matrix.n_in * loopcd_dtype_size(weight->source->type);
+        const size_t step = quantised ? loopcd_ceil_div(PIECE_BYTES, LOOPCD_LANES * row_bytes) : 1;
+        for (size_t first = 0; first == 0 || first < n_panels; first += step, count++)
+            if (pieces)
+                pieces[count] = (load_piece){.weight = i,
+                                             .first_panel = first,
+                                             .n_panels = loopcd_min(step, n_panels - first),
+                                             .verifies = packed && is_first_of_tensor(network, i)};
+    }
+    return count;
+}
+
+/* These two return whether the values were finite. */
+static bool quantise_piece(const loader *call, const load_piece *piece, const loopcd_matrix *from) {
+    const loopcd_matrix *to = &call->network->weights[piece->weight].matrix;
+    const size_t panel_bytes = LOOPCD_LANES * from->stride,
+                 end = piece->first_panel + piece->n_panels;
+    const size_t last_row = (from->n_out - 1) * from->stride;
+    const size_t first_byte = loopcd_min(piece->first_panel * panel_bytes, last_row);
+    const size_t end_byte = loopcd_min(end * panel_bytes, last_row);
+    /* The kernel prefetches, which does nothing until the pages are mapped. */
+    for (size_t at = first_byte; at < end_byte; at += FAULT_BYTES)
         (void)*(const volatile uint8_t *)(from->data + at);
-    if (!job->kernels->quantise_panel(job->out + panel * job->to.stride, &job->from, panel,
-                                      job->to.encoding))
-        loopcd_counter_add(&job->n_bad, 1);
-    /* Unmapping takes a tenth of the time, so the workers share it. */
-    const size_t n_rows = (panel + 1) * LOOPCD_LANES;
-    if (n_rows % EVICTED_ROWS == 0 && n_rows < from->n_out)
-        loopcd_checkpoint_evict(job->checkpoint,
-                                from->data + (n_rows - EVICTED_ROWS) * from->stride,
-                                EVICTED_ROWS * from->stride);
+    bool finite = true;
+    for (size_t panel = piece->first_panel; finite && panel < end; panel++)
+        finite = call->network->kernels->quantise_panel((uint8_t *)to->data + panel * to->stride,
+                                                        from, panel, to->encoding);
+    loopcd_checkpoint_evict(call->checkpoint, from->data + first_byte, end_byte - first_byte);
+    return finite;
 }
 
-/* Widens or quantises a weight into `out`. */
-static int32_t convert_weight(loopcd_network *network, const loopcd_checkpoint *checkpoint,
-                              size_t index, const loopcd_team *team, uint8_t *out, char *error) {
-    loopcd_weight *weight = &network->weights[index];
-    quantising job = {
-        .kernels = network->kernels, .checkpoint = checkpoint, .to = weight->matrix, .out = out};
-    LOOPCD_TRY(loopcd_weight_source(network, index, &job.from, error));
-    bool finite;
-    if (weight->kind == LOOPCD_FLOATS) {
-        const size_t n = job.from.n_out * job.from.n_in;
-        network->kernels->widen((float *)out, job.from.data, job.from.type, n);
-        weight->floats = (const float *)out;
-        finite = isfinite(network->kernels->peak(weight->floats, n));
-    } else {
-        loopcd_parallel_for(team, quantise_tile, &job, loopcd_count_panels(job.to.n_out));
-        loopcd_checkpoint_evict(checkpoint, weight->source->bytes.data, weight->source->bytes.size);
-        weight->matrix.data = out;
-        finite = loopcd_counter_get(&job.n_bad) == 0;
-    }
-    if (!finite)
-        return LOOPCD_FAIL(error, LOOPCD_NOT_FINITE, "tensor %s holds NaN or infinity",
-                           weight->source->name);
-    return LOOPCD_OK;
+static bool widen_weight(const loopcd_kernels *kernels, float *out, const loopcd_matrix *from) {
+    kernels->widen(out, from->data, from->type, from->n_out * from->n_in);
+    return isfinite(kernels->peak(out, from->n_out * from->n_in));
 }
 
-static int32_t report_loading(const loopcd_options *options, double done, char *error) {
-    if (options->progress.report && options->progress.report(options->progress.user, done))
-        return LOOPCD_FAIL(error, LOOPCD_CANCELLED, "cancelled while loading");
-    return LOOPCD_OK;
-}
-
-#define VERIFY_SLICE_SECONDS 0.05 /* between reports of progress */
-
-typedef struct {
-    const loopcd_checkpoint *checkpoint;
-    const loopcd_network *network;
-    loopcd_counter n_done, n_bad;
-} verifying;
-
-/* From the end, where the largest tensors are. Weights that share a tensor lie close together. */
-static void verify_tile(void *argument, size_t tile, size_t worker) {
-    verifying *job = argument;
-    const loopcd_weight *weight = &job->network->weights[job->network->n_weights - 1 - tile];
-    bool due = weight->source != NULL;
+static void load_tile(void *argument, size_t tile, size_t worker) {
+    loader *call = argument;
+    load_piece *piece = &call->pieces[tile];
+    const loopcd_weight *weight = &call->network->weights[piece->weight];
     (void)worker;
-    for (size_t i = 1; due && i <= loopcd_min(tile, LOOPCD_N_LAYER_ROLES); i++)
-        due = weight[i].source != weight->source;
-    if (due && loopcd_checkpoint_verify(job->checkpoint, weight->source, NULL) != LOOPCD_OK)
-        loopcd_counter_add(&job->n_bad, 1);
-    loopcd_counter_add(&job->n_done, 1);
+    if (loopcd_counter_get(&call->abandoned))
+        return;
+    if (piece->verifies)
+        piece->damaged =
+            loopcd_checkpoint_verify(call->checkpoint, weight->source, NULL) != LOOPCD_OK;
+    if (piece->n_panels > 0 || weight->kind == LOOPCD_FLOATS) {
+        loopcd_matrix from;
+        (void)loopcd_weight_source(call->network, piece->weight, &from, NULL); /* bound already */
+        piece->not_finite = piece->n_panels > 0 ? !quantise_piece(call, piece, &from)
+                                                : !widen_weight(call->network->kernels,
+                                                                (float *)weight->floats, &from);
+    }
+    loopcd_counter_add(&call->n_done, 1);
 }
 
-static int32_t verify_weights(const loopcd_network *network, const loopcd_checkpoint *checkpoint,
-                              const loopcd_team *team, const loopcd_options *options, char *error) {
-    verifying call = {.checkpoint = checkpoint, .network = network};
-    loopcd_job job;
-    loopcd_job_start(&job, team->n_workers, verify_tile, &call, network->n_weights);
-    for (bool done = false; !done;) {
-        done = loopcd_job_run(
-            &job, team, options->progress.report ? loopcd_now() + VERIFY_SLICE_SECONDS : INFINITY);
-        LOOPCD_TRY(report_loading(
-            options, (double)loopcd_counter_get(&call.n_done) / (double)network->n_weights, error));
+static void run_load_errand(void *argument) {
+    loader *call = argument;
+    call->errand_status = call->errand.run(call->errand.argument);
+    loopcd_counter_add(&call->abandoned, call->errand_status != LOOPCD_OK);
+}
+
+/* Damage comes first, since it can look like NaN. */
+static int32_t report_faults(const loader *call, char *error) {
+    const loopcd_tensor *not_finite = NULL;
+    for (size_t i = call->n_pieces; i-- > 0;) {
+        const loopcd_tensor *source = call->network->weights[call->pieces[i].weight].source;
+        if (call->pieces[i].damaged)
+            return loopcd_checkpoint_verify(call->checkpoint, source, error);
+        if (call->pieces[i].not_finite && !not_finite)
+            not_finite = source;
     }
-    /* Again in order, for the message. */
-    for (size_t i = 0; i < network->n_weights && loopcd_counter_get(&call.n_bad) > 0; i++)
-        if (network->weights[i].source)
-            LOOPCD_TRY(loopcd_checkpoint_verify(checkpoint, network->weights[i].source, error));
+    if (not_finite)
+        return LOOPCD_FAIL(error, LOOPCD_NOT_FINITE, "tensor %s holds NaN or infinity",
+                           not_finite->name);
     return LOOPCD_OK;
+}
+
+static int32_t run_pieces(loader *call, const loopcd_team *team, const loopcd_options *options,
+                          char *error) {
+    const size_t n_reports = options->progress.report ? call->network->shape.all_layers + 1 : 0;
+    loopcd_job job;
+    loopcd_job_start(&job, team->n_workers, load_tile, call, call->n_pieces);
+    job.errand = run_load_errand;
+    size_t n_reported = 0;
+    for (bool done = false; !done;) {
+        done = loopcd_job_run(&job, team, loopcd_now() + SLICE_SECONDS);
+        LOOPCD_TRY(call->errand_status);
+        const size_t n_due = n_reports * (size_t)loopcd_counter_get(&call->n_done) / call->n_pieces;
+        while (n_reported < n_due)
+            if (options->progress.report(options->progress.user,
+                                         (double)++n_reported / (double)n_reports))
+                return LOOPCD_FAIL(error, LOOPCD_CANCELLED, "cancelled while loading");
+    }
+    return report_faults(call, error);
+}
+
+/* Returns the end of what the weights take. */
+static uint8_t *place_weights(loopcd_network *network, bool packed, uint8_t *memory) {
+    for (loopcd_weight *weight = network->weights; weight < network->weights + network->n_weights;
+         weight++) {
+        const size_t owned = owned_bytes(weight, packed);
+        if (weight->kind == LOOPCD_FLOATS)
+            weight->floats = (const float *)memory;
+        else if (owned > 0)
+            weight->matrix.data = memory;
+        memory += owned;
+    }
+    return memory;
 }
 
 static void derive_decay(loopcd_network *network, float *out) {
@@ -135,26 +185,25 @@ static void derive_decay(loopcd_network *network, float *out) {
 
 int32_t loopcd_network_load(loopcd_network *network, loopcd_checkpoint *checkpoint,
                             loopcd_arena *arena, const loopcd_team *team,
-                            const loopcd_options *options, char *error) {
+                            const loopcd_options *options, loopcd_errand errand, char *error) {
     const bool packed = loopcd_checkpoint_is_packed(checkpoint);
     LOOPCD_TRY(loopcd_network_bind(network, checkpoint, error));
-    if (packed)
-        LOOPCD_TRY(verify_weights(network, checkpoint, team, options, error));
-
     const size_t bytes = loopcd_load_bytes(network, packed);
     uint8_t *memory = loopcd_arena_alloc(arena, bytes, 1);
     if (!memory)
         return LOOPCD_FAIL(error, LOOPCD_OUT_OF_MEMORY, "out of memory for %zu MB of weights",
                            loopcd_ceil_div(bytes, 1000000));
-    for (size_t i = 0; i < network->n_weights; i++) {
-        const size_t owned = owned_bytes(&network->weights[i], packed);
-        if (owned > 0)
-            LOOPCD_TRY(convert_weight(network, checkpoint, i, team, memory, error));
-        memory += owned;
-        if (!packed && network->weights[i].kind == LOOPCD_MATRIX)
-            LOOPCD_TRY(
-                report_loading(options, (double)(i + 1) / (double)network->n_weights, error));
-    }
-    derive_decay(network, (float *)memory);
-    return LOOPCD_OK;
+    memory = place_weights(network, packed, memory);
+
+    loader call = {.network = network, .checkpoint = checkpoint, .errand = errand};
+    call.pieces =
+        loopcd_alloc(&arena->allocator, list_pieces(network, packed, NULL), sizeof *call.pieces);
+    if (!call.pieces)
+        return LOOPCD_NO_MEMORY(error, "the list of tensors");
+    call.n_pieces = list_pieces(network, packed, call.pieces);
+    const int32_t status = run_pieces(&call, team, options, error);
+    loopcd_release(&arena->allocator, call.pieces);
+    if (status == LOOPCD_OK)
+        derive_decay(network, (float *)memory);
+    return status;
 }

@@ -1,6 +1,7 @@
 #include "format/checksum.h"
 
 #include "base/bytes.h"
+#include "base/prefetch.h"
 
 static const uint64_t checksum_p1 = 0x9E3779B185EBCA87U, checksum_p2 = 0xC2B2AE3D27D4EB4FU,
                       checksum_p3 = 0x165667B19E3779F9U, checksum_p4 = 0x85EBCA77C2B2AE63U,
@@ -22,6 +23,7 @@ static inline uint64_t checksum_merge(uint64_t sum, uint64_t lane) {
 static uint64_t checksum_stripes(const uint8_t *at, size_t n_stripes) {
     uint64_t a = checksum_p1 + checksum_p2, b = checksum_p2, c = 0, d = 0 - checksum_p1;
     for (; n_stripes > 0; n_stripes--, at += 32) {
+        LOOPCD_PREFETCH((uintptr_t)at + 4096);
         a = checksum_round(a, loopcd_little_endian(at, 8));
         b = checksum_round(b, loopcd_little_endian(at + 8, 8));
         c = checksum_round(c, loopcd_little_endian(at + 16, 8));
