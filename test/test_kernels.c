@@ -256,6 +256,41 @@ static void a_value_of_any_size_reaches_only_those_who_see_it(void) {
         }
 }
 
+/* The first span has weights 1. The second has one of `top` among many of `small`, and only the
+ * many have a value. So the result is their share of the weight, which coarse rounding would lose.
+ */
+static double share_of_the_small(const loopcd_kernels *kernels, double top, double small) {
+    enum { WIDTH = 16, SPAN = 256, LENGTH = 2 * SPAN, TOP = 300 };
+    uint8_t *pages[LENGTH / LOOPCD_LANES];
+    const loopcd_head head = {pages, 0, 1, loopcd_head_page_bytes(WIDTH, false), WIDTH, false};
+    float query[WIDTH] = {4}, output[WIDTH];
+    for (size_t i = 0; i < LOOPCD_COUNT(pages); i++)
+        pages[i] = malloc(head.bytes);
+    for (size_t at = 0; at < LENGTH; at++) {
+        const bool is_small = at >= SPAN && at != TOP;
+        float key[WIDTH] = {(float)log(is_small ? small : at == TOP ? top : 1)}, value[WIDTH] = {0};
+        value[is_small] = 1;
+        kernels->remember(&head, at, key, value);
+    }
+    kernels->attend(&head, &(loopcd_query){query, output, LENGTH}, 1);
+    for (size_t i = 0; i < LOOPCD_COUNT(pages); i++)
+        free(pages[i]);
+    return output[1];
+}
+
+static void small_weights_beside_a_large_one_still_count(void) {
+    const loopcd_kernels *kernels;
+    EACH_TABLE (kernels)
+        for (int i = 0; i < 22; i++)
+            for (int j = 0; j < 18; j++) {
+                const double top = 2 * pow(1.4, i), small = top / 100 / pow(1.3, j);
+                const double wanted = 255 * small / (256 + top + 255 * small);
+                const double found = share_of_the_small(kernels, top, small);
+                CHECKF(fabs(found - wanted) < 0.015, "%s, %g beside %g: %g for %g", kernels->name,
+                       small, top, found, wanted);
+            }
+}
+
 static void silu_holds_to_the_ends_of_its_range(void) {
     const float gates[] = {-1e30f, -100, -87, -20, -1, -1e-20f, 0, 0.3f, 5, 87, 100, 1e30f};
     const loopcd_kernels *kernels;
@@ -291,6 +326,7 @@ int main(void) {
     RUN(int4_is_within_2_percent_of_the_least_error);
     RUN(attention_is_right_whatever_queries_share_it);
     RUN(a_value_of_any_size_reaches_only_those_who_see_it);
+    RUN(small_weights_beside_a_large_one_still_count);
     RUN(silu_holds_to_the_ends_of_its_range);
     RUN(half_floats_widen_exactly);
     return check_finish();

@@ -9,8 +9,16 @@
 #define PAGES_AHEAD 4 /* how far prefetches lead */
 
 /* Attention weights meet int8 values as two signed bytes, high * DIGIT + low. One byte would lose
- * the many small weights that lie beside a large one. */
+ * the many small weights that lie beside a large one. But it does for a span whose largest weight
+ * is under FAINT of the sum of those before it, as most of a long history's are. */
 #define DIGIT 252
+#define FAINT 0.125f
+
+/* One digit of one query's weights: sums = kept sums + share (digits . values) */
+typedef struct {
+    float *sums;
+    float kept, share;
+} digit_row;
 
 typedef struct {
     const loopcd_head *head;
@@ -31,10 +39,12 @@ typedef struct {
     vf totals[LOOPCD_MAX_QUERIES];
     _Alignas(64) float sums[LOOPCD_MAX_QUERIES][LOOPCD_MAX_HEAD];
 
-    /* With an int8 cache. The values' offset adds `offsets` times itself to each sum. */
-    vf offsets[LOOPCD_MAX_QUERIES];
+    /* With an int8 cache. `masses` are the sums of the rounded weights. */
+    float masses[LOOPCD_MAX_QUERIES];
     _Alignas(64) int8_t query_bytes[LOOPCD_MAX_QUERIES][LOOPCD_MAX_HEAD];
     _Alignas(64) int8_t digits[2 * LOOPCD_MAX_QUERIES][SPAN];
+    digit_row rows[2 * LOOPCD_MAX_QUERIES];
+    size_t n_rows;
     loopcd_block_scale query_scales[LOOPCD_MAX_QUERIES];
 } attention;
 
@@ -127,12 +137,53 @@ LOOPCD_INLINE void soften(attention *a, size_t query, float top) {
         vf_store(scores + at, vf_mul(vf_exp2(vf_sub(vf_load(scores + at), largest)), vf_set(top)));
 }
 
-LOOPCD_INLINE vf join_digits(vi high, vi low) {
-    return vf_fma(vf_from_int(low), vf_set(1.0f / DIGIT), vf_from_int(high));
+/* Returns where the row's digits go. */
+LOOPCD_INLINE int8_t *add_digit_row(attention *a, size_t query, float kept, float share) {
+    a->rows[a->n_rows] = (digit_row){a->sums[query], kept, share};
+    return a->digits[a->n_rows++];
 }
 
-/* Rounds each query's weights to two digits, the largest to 127 and 0. Only the span's first
- * `n_written` positions hold a value. */
+/* These two round a query's weights, the largest to 127. They add the true weights to `total`, and
+ * return the sum of the rounded ones. */
+LOOPCD_INLINE float round_to_two_digits(attention *a, size_t query, size_t size, vf *total) {
+    int8_t *highs = add_digit_row(a, query, a->kept[query], a->share[query]);
+    int8_t *lows = add_digit_row(a, query, 1, a->share[query] * (1.0f / DIGIT));
+    vi mass = vi_set(0), low_mass = vi_set(0);
+    soften(a, query, 127);
+    EACH_VECTOR (at, size) {
+        const vf weights = vf_load(a->scores[query] + at);
+        const vi high = vi_round(weights);
+        const vi low = vi_round(vf_mul(vf_sub(weights, vf_from_int(high)), vf_set(DIGIT)));
+        vi_store_bytes(highs + at, high);
+        vi_store_bytes(lows + at, low);
+        *total = vf_fma(weights, vf_load(a->unscales + at), *total);
+        mass = vi_join(mass, high, 0);
+        low_mass = vi_join(low_mass, low, 0);
+    }
+    return vf_sum(vf_fma(vf_from_int(low_mass), vf_set(1.0f / DIGIT), vf_from_int(mass)));
+}
+
+/* Each position rounds at a threshold of its own, so that many weights below a half are not all
+ * lost. The widest leaves the largest weight at 127. */
+static const float dither[LOOPCD_LANES] = {-7.5f, 0.5f, -3.5f, 4.5f, -5.5f, 2.5f, -1.5f, 6.5f,
+                                           -6.5f, 1.5f, -2.5f, 5.5f, -4.5f, 3.5f, -0.5f, 7.5f};
+#define DITHER_STEP (1.0f / 17)
+
+LOOPCD_INLINE float round_to_one_digit(attention *a, size_t query, size_t size, vf *total) {
+    int8_t *digits = add_digit_row(a, query, a->kept[query], a->share[query]);
+    const vf largest = vf_set(a->span_largest[query]);
+    vi mass = vi_set(0);
+    EACH_VECTOR (at, size) {
+        const vf weights = vf_rough_exp2(vf_sub(vf_load(a->scores[query] + at), largest), 127);
+        const vi digit = vi_round(vf_fma(vf_load(dither), vf_set(DITHER_STEP), weights));
+        vi_store_bytes(digits + at, digit);
+        *total = vf_fma(weights, vf_load(a->unscales + at), *total);
+        mass = vi_join(mass, digit, 0);
+    }
+    return vf_sum(vf_from_int(mass));
+}
+
+/* Only the span's first `n_written` positions hold a value. */
 LOOPCD_KERNEL void round_weights(attention *a, size_t n_written) {
     EACH_VECTOR (at, n_written) {
         const vf scales = vf_load(a->pages[at / LOOPCD_LANES] + value_scales_at(a->width));
@@ -140,25 +191,21 @@ LOOPCD_KERNEL void round_weights(attention *a, size_t n_written) {
     }
     for (size_t at = n_written; at % LOOPCD_LANES; at++)
         a->unscales[at] = 0;
+    a->n_rows = 0;
     for (size_t query = 0; query < a->n_queries; query++) {
-        vf total = vf_set(0), offset = vf_set(0);
-        soften(a, query, 127);
-        EACH_VECTOR (at, n_written) {
-            const vf weights = vf_load(a->scores[query] + at);
-            total = vf_fma(weights, vf_load(a->unscales + at), total);
-            const vi high = vi_round(weights);
-            const vi low = vi_round(vf_mul(vf_sub(weights, vf_from_int(high)), vf_set(DIGIT)));
-            vi_store_bytes(a->digits[2 * query] + at, high);
-            vi_store_bytes(a->digits[2 * query + 1] + at, low);
-            offset = vf_add(offset, join_digits(high, low));
-        }
+        if (a->seen[query] == 0)
+            continue;
+        const float before = a->masses[query] * a->kept[query], share = a->share[query];
+        vf total = vf_set(0);
+        const float mass = 127 * share < FAINT * before
+                               ? round_to_one_digit(a, query, n_written, &total)
+                               : round_to_two_digits(a, query, n_written, &total);
+        a->masses[query] = before + share * mass;
         a->totals[query] = add_span(a, query, a->totals[query], total);
-        if (OFFSET_WEIGHTS)
-            a->offsets[query] = add_span(a, query, a->offsets[query], offset);
     }
 }
 
-/* A row here is one digit of one query. */
+/* Tiles have an even number of rows, so the last may be a spare. */
 LOOPCD_INLINE void mix_tile(size_t n_rows, attention *a, size_t row, size_t channel) {
     tile_sums sums;
     size_t offsets[TILE_PANELS]; /* panels past the head repeat its last, and go unread */
@@ -180,25 +227,28 @@ LOOPCD_INLINE void mix_tile(size_t n_rows, attention *a, size_t row, size_t chan
         tile_step(n_rows, &sums, values, a->digits[row] + at, SPAN);
         at += 4;
     } while (at < a->n_pages * LOOPCD_LANES);
-    const size_t n_queries = n_rows / 2;
-    EACH_PANEL (p)
-        EACH_OF (i, n_queries) {
-            float *sum = a->sums[row / 2 + i] + channel + p * LOOPCD_LANES;
-            const vf span = join_digits(sums.at[2 * i][p], sums.at[2 * i + 1][p]);
-            vf_store(sum, add_span(a, row / 2 + i, vf_load(sum), span));
+    EACH_ROW (r) {
+        if (r + 1 == n_rows && row + r == a->n_rows)
+            break;
+        const digit_row to = a->rows[row + r];
+        EACH_PANEL (p) {
+            float *sum = to.sums + channel + p * LOOPCD_LANES;
+            const vf span = vf_mul(vf_from_int(sums.at[r][p]), vf_set(to.share));
+            vf_store(sum, vf_fma(vf_load(sum), vf_set(to.kept), span));
         }
+    }
 }
 
 LOOPCD_KERNEL void mix_int8(attention *a) {
     for (size_t channel = 0; channel < a->width; channel += TILE_PANELS * LOOPCD_LANES)
-        for (size_t row = 0; row < 2 * a->n_queries; row += TILE_ROWS) {
-            const size_t left = 2 * a->n_queries - row;
-            if (left >= TILE_ROWS)
-                mix_tile(TILE_ROWS, a, row, channel);
-            else if (TILE_ROWS > 4 && left == 4)
-                mix_tile(TILE_ROWS > 4 ? 4 : 2, a, row, channel);
-            else
+        for (size_t row = 0; row < a->n_rows; row += TILE_ROWS) {
+            const size_t left = a->n_rows - row;
+            if (left <= 2 || TILE_ROWS == 2)
                 mix_tile(2, a, row, channel);
+            else if (left <= 4 || TILE_ROWS == 4)
+                mix_tile(TILE_ROWS < 4 ? TILE_ROWS : 4, a, row, channel);
+            else
+                mix_tile(TILE_ROWS, a, row, channel);
         }
 }
 
@@ -243,7 +293,8 @@ LOOPCD_KERNEL size_t start_queries(attention *a) {
     vf_store(a->span_largest, vf_set(-FLT_MAX));
     for (size_t i = 0; i < a->n_queries; i++) {
         length = loopcd_max(length, a->queries[i].length);
-        a->totals[i] = a->offsets[i] = vf_set(0);
+        a->totals[i] = vf_set(0);
+        a->masses[i] = 0;
         EACH_VECTOR (at, loopcd_round_up(a->width, LOOPCD_STRIP))
             vf_store(a->sums[i] + at, vf_set(0));
         if (!a->head->exact) {
@@ -256,7 +307,7 @@ LOOPCD_KERNEL size_t start_queries(attention *a) {
 
 LOOPCD_KERNEL void finish_queries(attention *a) {
     for (size_t i = 0; i < a->n_queries; i++) {
-        const vf offset = vf_set(128 * vf_sum(a->offsets[i]));
+        const vf offset = vf_set(OFFSET_WEIGHTS ? 128 * a->masses[i] : 0);
         const vf inverse = vf_set(1 / vf_sum(a->totals[i]));
         EACH_VECTOR (at, a->width)
             vf_store(a->sums[i] + at, vf_mul(vf_sub(vf_load(a->sums[i] + at), offset), inverse));

@@ -215,6 +215,15 @@ LOOPCD_INLINE vf vf_exp2(vf x) {
     return vf_power(n, vf_sub(x, vf_from_int(n)), 1);
 }
 
+/* `factor` times vf_exp2, within 0.2%. */
+LOOPCD_INLINE vf vf_rough_exp2(vf x, float factor) {
+    x = vf_max(vf_set(-127), x);
+    const vi n = vi_round(x);
+    x = vf_sub(x, vf_from_int(n));
+    const vf slope = vf_fma(x, vf_set(0.238429f * factor), vf_set(0.703448f * factor));
+    return vf_mul(vf_fma(slope, x, vf_set(1.000443f * factor)), vf_pow2(n));
+}
+
 /* Exactly 0 from -88 down. */
 LOOPCD_INLINE vf vf_exp(vf x) {
     x = vf_min(vf_set(88), vf_max(vf_set(-88), x));
