@@ -62,32 +62,42 @@ LOOPCD_INLINE void exact_tile(size_t n_rows, loopcd_dtype type, const loopcd_pro
     finish_exact_tile(product, first_row, n_rows, first_output, lanes);
 }
 
-LOOPCD_INLINE void exact_strip(loopcd_dtype type, const loopcd_product *product, size_t first,
-                               size_t end) {
-    const size_t n_groups = loopcd_ceil_div(product->n_rows, EXACT_ROWS);
-    const size_t stride = product->matrix->stride, step = LOOPCD_LANES * loopcd_dtype_size(type);
-    const uintptr_t data = (uintptr_t)product->matrix->data;
-    for (size_t group = 0, row = 0, n; group < n_groups; group++, row += n) {
-        n = loopcd_ceil_div(product->n_rows - row, n_groups - group);
-        for (size_t output = first; output < end; output += EXACT_OUTPUTS) {
-            /* The first group fetches two tiles ahead, and the others share the next strip. */
-            streams ahead = {data + (output + 2 * EXACT_OUTPUTS) * stride, stride, step};
-            if (group > 0) {
-                const size_t done = ((group - 1) * LOOPCD_STRIP + output - first) / EXACT_OUTPUTS;
-                ahead = (streams){data + end * stride + done * stride / (n_groups - 1),
-                                  LOOPCD_STRIP / EXACT_OUTPUTS * stride,
-                                  loopcd_ceil_div(step, n_groups - 1)};
-            }
-            WITH_CONSTANT_ROWS(n, EXACT_ROWS, exact_tile, type, product, row, output, ahead);
-        }
-    }
+LOOPCD_KERNEL void any_exact_tile(size_t n, const loopcd_product *product, size_t row,
+                                  size_t output, const streams *ahead) {
+    if (product->matrix->type == LOOPCD_BF16)
+        WITH_CONSTANT_ROWS(n, EXACT_ROWS, exact_tile, LOOPCD_BF16, product, row, output, *ahead);
+    else if (product->matrix->type == LOOPCD_F16)
+        WITH_CONSTANT_ROWS(n, EXACT_ROWS, exact_tile, LOOPCD_F16, product, row, output, *ahead);
+    else
+        WITH_CONSTANT_ROWS(n, EXACT_ROWS, exact_tile, LOOPCD_F32, product, row, output, *ahead);
 }
 
+/* Up to this many groups of rows go over each tile's weights together, which spreads the reading of
+ * memory over all their time. More would lose their inputs from the cache, so they take turns. */
+#define MOST_TOGETHER 3
+
 LOOPCD_KERNEL void multiply_exact(const loopcd_product *product, size_t first, size_t end) {
-    if (product->matrix->type == LOOPCD_BF16)
-        exact_strip(LOOPCD_BF16, product, first, end);
-    else if (product->matrix->type == LOOPCD_F16)
-        exact_strip(LOOPCD_F16, product, first, end);
-    else
-        exact_strip(LOOPCD_F32, product, first, end);
+    const size_t n_rows = product->n_rows, n_groups = loopcd_ceil_div(n_rows, EXACT_ROWS);
+    const size_t stride = product->matrix->stride,
+                 step = LOOPCD_LANES * loopcd_dtype_size(product->matrix->type);
+    const size_t together = n_groups <= MOST_TOGETHER ? n_groups : 1;
+    const uintptr_t data = (uintptr_t)product->matrix->data;
+    for (size_t turn = 0; turn < n_groups; turn += together) {
+        /* The first turn fetches two tiles ahead, and the others share the next strip. */
+        const size_t n_sharing = turn == 0 ? together : n_groups - 1;
+        const size_t pace = loopcd_ceil_div(step, n_sharing), share = stride / n_sharing;
+        for (size_t output = first; output < end; output += EXACT_OUTPUTS)
+            for (size_t group = turn; group < turn + together; group++) {
+                streams ahead = {data + (output + 2 * EXACT_OUTPUTS) * stride + group * share,
+                                 stride, pace};
+                if (turn > 0) {
+                    const size_t done =
+                        ((turn - 1) * LOOPCD_STRIP + output - first) / EXACT_OUTPUTS;
+                    ahead = (streams){data + end * stride + done * share,
+                                      LOOPCD_STRIP / EXACT_OUTPUTS * stride, pace};
+                }
+                const size_t row = n_rows * group / n_groups;
+                any_exact_tile(n_rows * (group + 1) / n_groups - row, product, row, output, &ahead);
+            }
+    }
 }
