@@ -37,12 +37,6 @@ LOOPCD_INLINE void trade_lanes(vf *x, size_t gap, size_t first_distance) {
         }
 }
 
-LOOPCD_INLINE void start_eight_columns(float *out, vf *columns, const float *signs) {
-    EACH_OF (i, 8)
-        columns[i] = vf_mul(columns[i], vf_set(signs[i]));
-    hadamard_vectors(8, out, COLUMN, columns);
-}
-
 /* Turns 16 rows into columns, with their signs and the first three stages. BF16 is turned two
  * numbers to a lane, which halves the shuffling, and so gives 32 columns where the others give 16.
  */
@@ -60,15 +54,19 @@ LOOPCD_INLINE void turn_rows(float *out, const uint8_t *rows, size_t stride, loo
         trade_lanes(x + i, 4, 4);
     EACH_IF_FITTING (i, 4)
         trade_lanes(x + 4 * i, 1, 1);
-    if (type == LOOPCD_BF16) {
-        EACH_IF_FITTING (i, 4) {
+    EACH_IF_FITTING (i, 4) {
+        if (type == LOOPCD_BF16) {
             EACH_OF (j, 8)
                 columns[j] = vf_unpair(x[4 * i + j / 2], j % 2);
-            start_eight_columns(out + 8 * i * COLUMN, columns, signs + 8 * i);
+        } else if (i < 2) {
+            EACH_OF (j, 8)
+                columns[j] = x[8 * i + j];
+        } else {
+            return;
         }
-    } else {
-        EACH_IF_FITTING (i, 2)
-            start_eight_columns(out + 8 * i * COLUMN, x + 8 * i, signs + 8 * i);
+        EACH_OF (j, 8)
+            columns[j] = vf_mul(columns[j], vf_set(signs[8 * i + j]));
+        hadamard_vectors(8, out + 8 * i * COLUMN, COLUMN, columns);
     }
 }
 

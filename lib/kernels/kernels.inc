@@ -7,7 +7,9 @@
  *   part_*                          the operations on those that lanes.inc uses
  *   OFFSET_WEIGHTS                  1 if part_dot sees weights + 128, 0 if it sees them signed
  *   TILE_ROWS, TILE_PANELS          the integer tile that fits its registers (2, 4 or 6; 1, 2 or 4)
- *   EXACT_ROWS, EXACT_OUTPUTS       the float tile */
+ *   EXACT_ROWS, EXACT_OUTPUTS       the float tile
+ *   SAME_FLOATS_AS                  optional: a table that differs only in its integer products,
+ *                                   and lends its two largest other kernels */
 #include "kernels/lanes.inc"
 
 #include "kernels/elementwise.inc"
@@ -15,13 +17,26 @@
 
 #include "kernels/quantise.inc"
 
-#include "kernels/columns.inc"
 #include "kernels/page.inc"
 #include "kernels/product.inc"
-#include "kernels/weights.inc"
 
 #include "kernels/attention.inc"
+
+#ifdef SAME_FLOATS_AS
+LOOPCD_KERNEL bool quantise_panel(uint8_t *out, const loopcd_matrix *stored, size_t panel,
+                                  loopcd_encoding encoding) {
+    return SAME_FLOATS_AS.quantise_panel(out, stored, panel, encoding);
+}
+
+LOOPCD_KERNEL void multiply_exact(const loopcd_product *product, size_t first, size_t end) {
+    (void)end;
+    SAME_FLOATS_AS.multiply(product, first / LOOPCD_STRIP);
+}
+#else
+#include "kernels/columns.inc"
 #include "kernels/exact.inc"
+#include "kernels/weights.inc"
+#endif
 
 LOOPCD_KERNEL void multiply(const loopcd_product *product, size_t strip) {
     const size_t first = strip * LOOPCD_STRIP;

@@ -46,7 +46,7 @@ LOOPCD_INLINE vf mix_some_groups(size_t count, float *x, size_t gap, size_t leng
 /* The stages between 1, 2, 4 or 8 groups of `length` floats, `gap` apart. It raises the lanes
  * of `peaks`, unless that is NULL, to theirs. */
 LOOPCD_KERNEL void mix_groups(size_t count, float *x, size_t gap, size_t length, float *peaks) {
-    if (count == 8 && !peaks) {
+    if (PARTS == 1 && count == 8 && !peaks) {
         mix_some_groups(8, x, gap, length);
         return;
     }
