@@ -215,6 +215,7 @@ static void every_register_width_gives_the_same_bits(void) {
             REQUIRE(!loopcd_guide(plain, &rule, out, z_1, z_R, n));
             REQUIRE(!loopcd_guide(wide, &rule, other, z_1, z_R, n));
             CHECK(same_floats(out, other, n));
+            CHECK(loopcd_log_sum_exp(plain, z_R, n) == loopcd_log_total(z_R, n));
             CHECK(loopcd_log_total(z_R, n) == loopcd_log_sum_exp(wide, z_R, n));
         }
 }

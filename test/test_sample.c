@@ -10,7 +10,7 @@
 #include <string.h>
 
 enum { MOST = 5000 };
-static float logits[MOST], scratch[2 * MOST + 1];
+static float logits[MOST], scratch[2 * MOST + LOOPCD_SWEEP];
 static const loopcd_scans *scans; /* the widest that this CPU runs */
 
 static int descending(const void *a, const void *b) {
@@ -62,9 +62,7 @@ static void filters_match_sorting(void) {
         sampler.top_k = random_below(&state, 2) ? 0 : random_below(&state, n + 2);
         sampler.top_p = shares[random_below(&state, LOOPCD_COUNT(shares))];
         sampler.min_p = random_below(&state, 3) ? 0 : 0.05F;
-        loopcd_candidate peak;
-        REQUIRE(loopcd_top(scans, logits, n, &peak, 1) == 1);
-        const float cut = loopcd_filter_cut(scans, &sampler, logits, n, peak.score, scratch);
+        const float cut = loopcd_filter_cut(scans, &sampler, logits, n, scratch);
         const float surely_kept = sorted_cut(&sampler, n, -1e-6);
         const float perhaps_kept = sorted_cut(&sampler, n, 1e-6);
         CHECKF(cut <= surely_kept, "trial %d: %g is dropped", trial, surely_kept);

@@ -127,3 +127,17 @@ uint32_t loopcd_cpu_features(void) {
 }
 
 #endif
+
+#if defined(__x86_64__) && defined(__GLIBC__) && (__GLIBC__ > 2 || __GLIBC_MINOR__ >= 33)
+#include <sys/platform/x86.h>
+#endif
+
+size_t loopcd_known_register_bits(void) {
+#ifdef CPU_FEATURE_ACTIVE
+    if (CPU_FEATURE_ACTIVE(AVX512DQ) && CPU_FEATURE_ACTIVE(AVX512_VNNI))
+        return 512;
+    return CPU_FEATURE_ACTIVE(AVX2) ? 256 : 0;
+#else
+    return 0;
+#endif
+}

@@ -14,6 +14,10 @@ enum {
 
 uint32_t loopcd_cpu_features(void);
 
+/* The width of x86's vector registers if the system has it on record, else 0. This takes
+ * nanoseconds, where asking the CPU takes microseconds in a virtual machine. */
+size_t loopcd_known_register_bits(void);
+
 /* The CPUs that affinity and quota allow; at least 1. */
 size_t loopcd_cpu_count(void);
 

@@ -53,20 +53,11 @@ static float select_logit(float *values, float *weights, size_t count, float low
     return high;
 }
 
-/* The k-th largest of the logits that reach `least`, or `least` if they are fewer. */
-static float kth_logit(const loopcd_scans *scans, const float *logits, size_t n, size_t k,
-                       float least, float peak, float *scratch) {
-    const size_t count = gather_logits(scans, logits, n, least, scratch);
-    return count < k ? least : select_logit(scratch, NULL, count, least, peak, (double)k);
-}
-
-static float top_k_cut(const loopcd_scans *scans, const float *logits, size_t n_vocab, size_t k,
-                       float peak, float *scratch) {
-    /* The k-th of a prefix bounds the k-th of all. At this length, the prefix and what passes its
-     * bound are about equally long. */
-    const size_t prefix = loopcd_min((size_t)sqrt((double)k * (double)n_vocab), n_vocab);
-    const float bound = kth_logit(scans, logits, prefix, k, -FLT_MAX, peak, scratch);
-    return kth_logit(scans, logits, n_vocab, k, bound, peak, scratch);
+/* The k-th largest of finite `values` from `low` to `high`, or `low` if they are fewer. */
+static float kth_logit(const float *values, size_t count, size_t k, float low, float high,
+                       float *scratch) {
+    memmove(scratch, values, count * sizeof *values);
+    return count < k ? low : select_logit(scratch, NULL, count, low, high, (double)k);
 }
 
 static float top_p_cut(const loopcd_scans *scans, const loopcd_sampler *sampler,
@@ -82,15 +73,25 @@ static float top_p_cut(const loopcd_scans *scans, const loopcd_sampler *sampler,
 }
 
 float loopcd_filter_cut(const loopcd_scans *scans, const loopcd_sampler *sampler,
-                        const float *logits, size_t n_vocab, float peak, float *scratch) {
-    const bool by_count = sampler->top_k > 0 && sampler->top_k < n_vocab;
-    float cut =
-        by_count ? top_k_cut(scans, logits, n_vocab, sampler->top_k, peak, scratch) : -FLT_MAX;
-    if (sampler->top_p < 1) {
-        const size_t n = by_count ? gather_logits(scans, logits, n_vocab, cut, scratch) : n_vocab;
-        float *weights = scratch + n_vocab + 1; /* gathering writes one past what it keeps */
-        cut = top_p_cut(scans, sampler, by_count ? scratch : logits, n, peak, scratch, weights);
+                        const float *logits, size_t n_vocab, float *scratch) {
+    const size_t k = sampler->top_k < n_vocab ? sampler->top_k : 0;
+    const size_t n_peaks = loopcd_round_up(loopcd_max(1, 2 * k), LOOPCD_SWEEP);
+    const float peak = scans->peaks(logits, n_vocab, scratch, n_peaks);
+    if (!isfinite(peak))
+        return NAN;
+    float *const second = scratch + n_vocab + 1; /* gathering writes one past what it keeps */
+    float cut = -FLT_MAX;
+    size_t n = n_vocab;
+    if (k > 0) {
+        /* The k-th of the peaks bounds the k-th of all, and few more than k logits reach it. */
+        n = gather_logits(scans, scratch, n_peaks, cut, scratch);
+        cut = kth_logit(scratch, n, k, cut, peak, scratch);
+        n = gather_logits(scans, logits, n_vocab, cut, scratch);
+        cut = kth_logit(scratch, n, k, cut, peak, second);
+        n = gather_logits(scans, scratch, n, cut, scratch);
     }
+    if (sampler->top_p < 1)
+        cut = top_p_cut(scans, sampler, k > 0 ? scratch : logits, n, peak, scratch, second);
     if (sampler->min_p > 0) {
         const double gap = sampler->temperature * log((double)sampler->min_p);
         const float likely = loopcd_sweep_floor(peak + gap);

@@ -35,11 +35,11 @@ static float adaptive_omega(const loopcd_scans *scans, const float *z_R, size_t 
 
 int32_t loopcd_combine(float *out, const float *z_1, const float *z_R, size_t n_vocab, float omega,
                        float alpha) {
-    return combine(loopcd_scans_for(0), out, z_1, z_R, n_vocab, omega, alpha);
+    return combine(loopcd_scans_at_hand(), out, z_1, z_R, n_vocab, omega, alpha);
 }
 
 float loopcd_adaptive_omega(const float *z_R, size_t n_vocab, float cap) {
-    return adaptive_omega(loopcd_scans_for(0), z_R, n_vocab, cap);
+    return adaptive_omega(loopcd_scans_at_hand(), z_R, n_vocab, cap);
 }
 
 /* Replaces the orthogonal part with the reference whose whole contrast it is. */

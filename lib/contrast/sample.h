@@ -3,6 +3,7 @@
 #define LOOPCD_CONTRAST_SAMPLE_H
 
 #include "contrast/softmax.h"
+#include "contrast/sweep.h"
 
 typedef struct {
     float temperature; /* 0 is greedy */
@@ -14,7 +15,7 @@ typedef struct {
 
 /* The floats of scratch that loopcd_draw needs. */
 static inline size_t loopcd_draw_scratch(size_t n_vocab) {
-    return 2 * n_vocab + 1;
+    return 2 * n_vocab + LOOPCD_SWEEP;
 }
 
 /* Draws the token at `position`. Writes the winner and then the runners-up, `most` at the most, and

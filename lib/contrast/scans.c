@@ -1,5 +1,6 @@
 #include "contrast/scans.h"
 
+#include "base/system.h"
 #include "contrast/sweep.h"
 
 /* A block is four of the widest registers. GCC keeps it in them only if told to unroll. */
@@ -14,6 +15,30 @@ static inline size_t scan_find(const float *logits, size_t at, size_t n, float b
     while (at < n && loopcd_sweep_below(loopcd_sweep_read(logits, at, n, spare), bar))
         at += LOOPCD_SWEEP;
     return at;
+}
+
+static inline void raise_block(float *restrict peaks, int32_t *restrict below, const float *z) {
+    BY_FOURS
+    for (size_t j = 0; j < LOOPCD_SWEEP; j++) {
+        below[j] += z[j] < INFINITY;
+        peaks[j] = z[j] > peaks[j] ? z[j] : peaks[j];
+    }
+}
+
+static inline float scan_peaks(const float *logits, size_t n, float *out, size_t width) {
+    float spare[LOOPCD_SWEEP], peak = -INFINITY;
+    int32_t below[LOOPCD_SWEEP] = {0};
+    for (size_t i = 0; i < width; i++)
+        out[i] = -INFINITY;
+    for (size_t first = 0; first < n; first += width)
+        for (size_t i = 0; i < width && first + i < n; i += LOOPCD_SWEEP)
+            raise_block(out + i, below, loopcd_sweep_read(logits, first + i, n, spare));
+    for (size_t j = 0; j < LOOPCD_SWEEP; j++)
+        if ((size_t)below[j] != loopcd_ceil_div(n, LOOPCD_SWEEP))
+            return NAN;
+    for (size_t i = 0; i < width; i++)
+        peak = out[i] > peak ? out[i] : peak;
+    return peak;
 }
 
 /* Writes 2^y for y = (z - peak) scale <= 0, within 2e-7 of itself and exactly 1 at 0. It is 0 below
@@ -115,6 +140,10 @@ static inline bool scan_contrast(float *out, const float *z_1, const float *z_R,
     static ATTRIBUTES size_t name##_find(const float *logits, size_t at, size_t n, float bar) {    \
         return scan_find(logits, at, n, bar);                                                      \
     }                                                                                              \
+    static ATTRIBUTES float name##_peaks(const float *logits, size_t n, float *out,                \
+                                         size_t width) {                                           \
+        return scan_peaks(logits, n, out, width);                                                  \
+    }                                                                                              \
     static ATTRIBUTES double name##_mass(const float *logits, size_t n, float peak,                \
                                          float temperature, float *weights) {                      \
         return scan_mass(logits, n, peak, temperature, weights);                                   \
@@ -123,7 +152,7 @@ static inline bool scan_contrast(float *out, const float *z_1, const float *z_R,
                                            size_t n, float omega, float least) {                   \
         return scan_contrast(out, z_1, z_R, n, omega, least);                                      \
     }                                                                                              \
-    static const loopcd_scans name = {name##_find, name##_mass, name##_contrast}
+    static const loopcd_scans name = {name##_find, name##_peaks, name##_mass, name##_contrast}
 
 #if defined(__x86_64__) && defined(__GNUC__)
 DEFINE_SCANS(scans_512, __attribute__((flatten, target("avx512f,avx512dq,avx512vl"))));
@@ -135,8 +164,12 @@ const loopcd_scans *loopcd_scans_for(size_t register_bits) {
 }
 #else
 const loopcd_scans *loopcd_scans_for(size_t register_bits) {
-    static const loopcd_scans scans = {scan_find, scan_mass, scan_contrast};
+    static const loopcd_scans scans = {scan_find, scan_peaks, scan_mass, scan_contrast};
     (void)register_bits;
     return &scans;
 }
 #endif
+
+const loopcd_scans *loopcd_scans_at_hand(void) {
+    return loopcd_scans_for(loopcd_known_register_bits());
+}

@@ -9,6 +9,9 @@ typedef struct {
     /* The start of the first block from `at` on with a logit that is not below `bar`; else n or
      * more. */
     size_t (*find)(const float *logits, size_t at, size_t n, float bar);
+    /* Writes to out[i] the largest of every `width`-th logit from i on; `width` is whole blocks.
+     * Returns the largest of all, or NaN if there is NaN or +infinity. */
+    float (*peaks)(const float *logits, size_t n, float *out, size_t width);
     /* The sum of exp((logit - peak) / temperature), where no logit is NaN or above `peak`. The
      * terms go to `weights` unless it is NULL. */
     double (*mass)(const float *logits, size_t n, float peak, float temperature, float *weights);
@@ -18,8 +21,10 @@ typedef struct {
                      float least);
 } loopcd_scans;
 
-/* For a CPU with registers of this many bits, or 0 for any CPU. The public functions take that:
- * they have no handle to remember the CPU in, and asking it takes microseconds. */
+/* For a CPU with registers of this many bits, or 0 for any CPU. */
 const loopcd_scans *loopcd_scans_for(size_t register_bits);
+
+/* For the public functions, which have no handle to remember the CPU in. */
+const loopcd_scans *loopcd_scans_at_hand(void);
 
 #endif

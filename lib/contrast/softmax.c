@@ -41,5 +41,5 @@ double loopcd_log_sum_exp(const loopcd_scans *scans, const float *logits, size_t
 }
 
 double loopcd_log_total(const float *logits, size_t n_vocab) {
-    return logits ? loopcd_log_sum_exp(loopcd_scans_for(0), logits, n_vocab) : NAN;
+    return logits ? loopcd_log_sum_exp(loopcd_scans_at_hand(), logits, n_vocab) : NAN;
 }

@@ -10,7 +10,7 @@
 #include <time.h>
 
 enum { MOST_LOGITS = 151936, CALLS = 20, ROUNDS = 7 };
-static float z_1[MOST_LOGITS], z_R[MOST_LOGITS], out[2 * MOST_LOGITS + 1];
+static float z_1[MOST_LOGITS], z_R[MOST_LOGITS], out[2 * MOST_LOGITS + LOOPCD_SWEEP];
 static const loopcd_scans *scans; /* the widest that this CPU runs */
 
 typedef enum { COPY, GUIDE, LOG_SUM_EXP, DRAW, NOISE } job_kind;
