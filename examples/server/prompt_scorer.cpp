@@ -30,38 +30,34 @@ std::vector<Candidate> likeliest(const float *logits, size_t n_vocab, size_t cou
     return best;
 }
 
-} // namespace
-
-PromptScorer::PromptScorer(loopcd_session *session, size_t n_vocab)
-    : session_(session), n_vocab_(n_vocab),
-      n_alternatives_(static_cast<size_t>(session_number(session, "top-logprobs"))),
-      adaptive_(session_choice(session, "guidance") == "adaptive"),
-      contrasts_(adaptive_ || session_choice(session, "guidance") == "fixed"),
-      orthogonal_(contrasts_ && session_choice(session, "contrast") == "orthogonal"),
-      omega_(contrasts_ ? static_cast<float>(session_number(session, "omega")) : 0),
-      alpha_(static_cast<float>(session_number(session, "alpha"))) {
-}
-
-Scores PromptScorer::read_some(const Tokens &prompt) const {
-    const size_t first = loopcd_session_history(session_, nullptr);
-    const size_t n_left = prompt.size() - 1 - first;
-    const size_t n_rows = n_left / ((n_left + step_tokens - 1) / step_tokens); // no short last step
-    const size_t n_floats = n_rows * n_vocab_;
-    const std::unique_ptr<float[]> z_R(new float[n_floats]);
-    const std::unique_ptr<float[]> z_1(contrasts_ ? new float[n_floats] : nullptr);
-    call(loopcd_step, session_, &prompt[first], n_rows, n_rows, z_1.get(), z_R.get(), n_floats);
-
-    Scores pieces;
-    for (size_t row = 0; row < n_rows; row++) {
-        float *logits = &z_R[row * n_vocab_];
-        guide(contrasts_ ? &z_1[row * n_vocab_] : nullptr, logits);
-        pieces.push_back(judge(logits, prompt[first + row + 1]));
+// Follows a session's present options.
+class Judge {
+  public:
+    Judge(loopcd_session *session, size_t n_vocab)
+        : n_vocab_(n_vocab),
+          n_alternatives_(static_cast<size_t>(session_number(session, "top-logprobs"))),
+          adaptive_(session_choice(session, "guidance") == "adaptive"),
+          contrasts_(adaptive_ || session_choice(session, "guidance") == "fixed"),
+          orthogonal_(contrasts_ && session_choice(session, "contrast") == "orthogonal"),
+          omega_(contrasts_ ? static_cast<float>(session_number(session, "omega")) : 0),
+          alpha_(static_cast<float>(session_number(session, "alpha"))) {
     }
-    return pieces;
-}
+
+    bool contrasts() const {
+        return contrasts_;
+    }
+    void guide(float *z_1, float *z_R) const;
+    Piece score(const float *logits, int32_t token) const;
+
+  private:
+    size_t n_vocab_;
+    size_t n_alternatives_;
+    bool adaptive_, contrasts_, orthogonal_;
+    float omega_, alpha_;
+};
 
 // Leaves the guided logits in z_R.
-void PromptScorer::guide(float *z_1, float *z_R) const {
+void Judge::guide(float *z_1, float *z_R) const {
     const char *failure = "the logits are not finite";
     const float omega = adaptive_ ? loopcd_adaptive_omega(z_R, n_vocab_, omega_) : omega_;
     if (orthogonal_) { // makes z_1 the reference whose contrast is that part alone
@@ -72,7 +68,7 @@ void PromptScorer::guide(float *z_1, float *z_R) const {
     check(loopcd_combine(z_R, z_1, z_R, n_vocab_, omega, alpha_), failure);
 }
 
-Piece PromptScorer::judge(const float *logits, int32_t token) const {
+Piece Judge::score(const float *logits, int32_t token) const {
     Piece piece;
     piece.in_prompt = true;
     piece.alternatives = likeliest(logits, n_vocab_, n_alternatives_);
@@ -83,4 +79,42 @@ Piece PromptScorer::judge(const float *logits, int32_t token) const {
         candidate.logprob -= log_total;
     }
     return piece;
+}
+
+} // namespace
+
+std::vector<Scores> score_some(const std::vector<PromptReading> &readings, size_t n_vocab,
+                               LogitsBuffer &buffer) {
+    std::vector<loopcd_session *> sessions;
+    std::vector<size_t> counts;
+    Tokens tokens, targets;
+    for (const auto &[session, prompt] : readings) {
+        const size_t first = loopcd_session_history(session, nullptr);
+        const size_t n_left = prompt->size() - 1 - first;
+        if (!tokens.empty() && tokens.size() + n_left > step_tokens) {
+            break;
+        }
+        const size_t n = n_left / ((n_left + step_tokens - 1) / step_tokens); // no short last step
+        const int32_t *next = prompt->data() + first;
+        tokens.insert(tokens.end(), next, next + n);
+        targets.insert(targets.end(), next + 1, next + 1 + n);
+        sessions.push_back(session);
+        counts.push_back(n);
+    }
+
+    const Judge judge(sessions[0], n_vocab);
+    const size_t n_floats = tokens.size() * n_vocab;
+    buffer.resize(std::max(buffer.size(), (judge.contrasts() ? 2 : 1) * n_floats));
+    float *z_R = buffer.data(), *z_1 = judge.contrasts() ? z_R + n_floats : nullptr;
+    call(loopcd_step_many, sessions.data(), sessions.size(), tokens.data(), counts.data(),
+         counts.data(), z_1, z_R, n_floats);
+
+    std::vector<Scores> scores(counts.size());
+    for (size_t i = 0, row = 0; i < counts.size(); i++) {
+        for (; scores[i].size() < counts[i]; row++) {
+            judge.guide(z_1 ? z_1 + row * n_vocab : nullptr, z_R + row * n_vocab);
+            scores[i].push_back(judge.score(z_R + row * n_vocab, targets[row]));
+        }
+    }
+    return scores;
 }

@@ -6,22 +6,18 @@
 
 #include "job.hpp"
 
-class PromptScorer {
-  public:
-    // Follows the session's present options.
-    PromptScorer(loopcd_session *session, size_t n_vocab);
-
-    // Appends the next few tokens of the prompt, but never its last, to the session, whose history
-    // must be the prompt's start. Returns a piece for the token that follows each.
-    Scores read_some(const Tokens &prompt) const;
-
-  private:
-    void guide(float *z_1, float *z_R) const;
-    Piece judge(const float *logits, int32_t token) const;
-
-    loopcd_session *session_;
-    size_t n_vocab_;
-    size_t n_alternatives_;
-    bool adaptive_, contrasts_, orthogonal_;
-    float omega_, alpha_;
+// A prompt, and a session whose history is its start.
+struct PromptReading {
+    loopcd_session *session;
+    const Tokens *prompt;
 };
+
+// Kept from one step to the next, which would otherwise take tens of megabytes from the system
+// anew.
+using LogitsBuffer = std::vector<float>;
+
+// Appends the next few tokens of a prompt, but never its last, to its session. Prompts after the
+// first share the step as long as the rest of each fits; all must have the same options. Returns,
+// for each that it reached, a piece for the token that follows each token read.
+std::vector<Scores> score_some(const std::vector<PromptReading> &readings, size_t n_vocab,
+                               LogitsBuffer &buffer);

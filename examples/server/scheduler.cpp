@@ -99,6 +99,7 @@ bool Scheduler::await_work() {
         }
         const auto woken = [this] { return stopping_ || !arrivals_.empty(); };
         if (!wake_.wait_for(lock, lull, woken)) {
+            logits_ = LogitsBuffer();
             return_free_memory();
             wake_.wait(lock, woken);
         }
@@ -173,17 +174,29 @@ std::optional<Prefix> Scheduler::best_prefix(const Choice &choice) {
     return worth_waiting ? std::nullopt : std::optional(best);
 }
 
-// Takes one step in the first prompt that is being scored, if any, and returns the time it took.
+// Takes one step in the first job that is being scored, if any, and returns the time it took.
 Scheduler::Clock::duration Scheduler::score() {
     const auto start = Clock::now();
-    const auto first = std::find_if(running_.begin(), running_.end(),
-                                    [](const Sequence &sequence) { return sequence.scoring(); });
-    if (first != running_.end()) {
-        try {
-            n_read_ += first->score();
-        } catch (const std::exception &) {
-            first->choice().job->fail(to_error());
+    std::vector<Sequence *> scoring;
+    std::vector<PromptReading> readings;
+    for (Sequence &sequence : running_) {
+        if (sequence.scoring() &&
+            (scoring.empty() || sequence.choice().job == scoring[0]->choice().job)) {
+            scoring.push_back(&sequence);
+            readings.push_back({sequence.session(), &sequence.choice().prompt().tokens});
         }
+    }
+    if (scoring.empty()) {
+        return {};
+    }
+    try {
+        std::vector<Scores> scores = score_some(readings, model_.vocab_size(), logits_);
+        for (size_t i = 0; i < scores.size(); i++) {
+            n_read_ += scores[i].size();
+            scoring[i]->add_scores(std::move(scores[i]));
+        }
+    } catch (const std::exception &) {
+        scoring[0]->choice().job->fail(to_error());
     }
     return Clock::now() - start;
 }

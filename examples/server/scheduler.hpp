@@ -2,6 +2,7 @@
 // join and leave between them.
 #pragma once
 
+#include "prompt_scorer.hpp"
 #include "sequence.hpp"
 
 struct Capacity {
@@ -55,6 +56,7 @@ class Scheduler {
     std::list<Choice> waiting_;
     std::list<Sequence> running_;
     PrefixCache prefixes_;
+    LogitsBuffer logits_;
     size_t n_read_ = 0; // the tokens of all prompts that have been read
     Clock::time_point next_admission_;
     Clock::duration patience_{};

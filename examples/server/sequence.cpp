@@ -26,7 +26,7 @@ Sequence::Sequence(const Model &model, Choice choice, const Prefix &prefix)
     hook_ = std::make_unique<BiasHook>(work.bias, prompt.tokens.size(), model.vocab_size());
     hook_->attach(options.get());
 
-    // A scorer reads the prefix's last token again, for the logits that score the next.
+    // Scoring reads the prefix's last token again, for the logits that score the next.
     const size_t n_cached = prefix.length - (work.scores_prompts && prefix.length > 0 ? 1 : 0);
     reading_ -= n_cached;
 
@@ -36,7 +36,7 @@ Sequence::Sequence(const Model &model, Choice choice, const Prefix &prefix)
         n_cached > 0 ? copy_prefix(prefix.session, n_cached) : model.new_session(work.key.shape);
     call(loopcd_session_configure, session(), options.get());
     if (work.scores_prompts && reading_ > 1) {
-        scorer_.emplace(session(), model.vocab_size());
+        scoring_ = true;
         for (size_t i = 0; i < n_cached; i++) {
             add_score((*prefix.scores)[i]);
         }
@@ -76,17 +76,15 @@ void Sequence::add_score(Piece piece) {
     choice_.job->deliver(std::move(piece));
 }
 
-size_t Sequence::score() {
-    Scores pieces = scorer_->read_some(choice_.prompt().tokens);
+void Sequence::add_scores(Scores pieces) {
     for (Piece &piece : pieces) {
         add_score(std::move(piece));
     }
     reading_ -= pieces.size();
     if (reading_ == 1) {
-        scorer_.reset();
+        scoring_ = false;
         begin();
     }
-    return pieces.size();
 }
 
 bool Sequence::collect() {

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "prefix_cache.hpp"
-#include "prompt_scorer.hpp"
 
 struct Choice {
     std::shared_ptr<Job> job;
@@ -21,8 +20,8 @@ class Sequence {
     // Reads only the part of the prompt that `prefix` lacks.
     Sequence(const Model &model, Choice choice, const Prefix &prefix);
 
-    // While `scoring`: hands the job the scores of some more of the prompt, and returns how many.
-    size_t score();
+    // While `scoring`: hands the job the scores of the part of the prompt that has just been read.
+    void add_scores(Scores pieces);
 
     // Hands the session's news to the job, and returns whether there was a token among them.
     bool collect();
@@ -38,7 +37,7 @@ class Sequence {
 
     // Whether it has yet to begin generating.
     bool scoring() const {
-        return scorer_.has_value();
+        return scoring_;
     }
     bool generating() const {
         return !scoring() && !over();
@@ -60,8 +59,7 @@ class Sequence {
     Choice choice_;
     std::unique_ptr<BiasHook> hook_;
     Session session_;
-    std::optional<PromptScorer> scorer_;
     Scores scores_;
     size_t reading_;
-    bool stopped_ = false;
+    bool scoring_ = false, stopped_ = false;
 };
