@@ -286,9 +286,24 @@ LOOPCD_KERNEL void mix_exact(attention *a) {
         }
 }
 
+/* A head's rotation and rounding are one long chain of waits. So here too the queries go through
+ * each step together. */
+LOOPCD_KERNEL void round_queries(attention *a) {
+    const float unit = LOOPCD_LOG2_E / sqrtf((float)a->head->width);
+    float peaks[LOOPCD_MAX_QUERIES];
+    for (size_t i = 0; i < a->n_queries; i++)
+        peaks[i] = rotate(a->sums[i], a->queries[i].query, a->head->width, 0, a->width);
+    for (size_t i = 0; i < a->n_queries; i++) {
+        a->query_scales[i] = round_to_int8(a->query_bytes[i], a->sums[i], a->width, peaks[i]);
+        a->query_scales[i].scale *= unit;
+    }
+}
+
 /* Returns the most positions that a query sees. */
 LOOPCD_KERNEL size_t start_queries(attention *a) {
     size_t length = 0;
+    if (!a->head->exact)
+        round_queries(a);
     vf_store(a->largest, vf_set(-FLT_MAX));
     vf_store(a->span_largest, vf_set(-FLT_MAX));
     for (size_t i = 0; i < a->n_queries; i++) {
@@ -297,26 +312,24 @@ LOOPCD_KERNEL size_t start_queries(attention *a) {
         a->masses[i] = 0;
         EACH_VECTOR (at, loopcd_round_up(a->width, LOOPCD_STRIP))
             vf_store(a->sums[i] + at, vf_set(0));
-        if (!a->head->exact) {
-            a->query_scales[i] = round_head(a->query_bytes[i], a->queries[i].query, a->head->width);
-            a->query_scales[i].scale *= LOOPCD_LOG2_E / sqrtf((float)a->head->width);
-        }
     }
     return length;
 }
 
 LOOPCD_KERNEL void finish_queries(attention *a) {
+    float inverses[LOOPCD_MAX_QUERIES];
+    for (size_t i = 0; i < a->n_queries; i++)
+        inverses[i] = 1 / vf_sum(a->totals[i]);
     for (size_t i = 0; i < a->n_queries; i++) {
         const vf offset = vf_set(OFFSET_WEIGHTS ? 128 * a->masses[i] : 0);
-        const vf inverse = vf_set(1 / vf_sum(a->totals[i]));
         EACH_VECTOR (at, a->width)
-            vf_store(a->sums[i] + at, vf_mul(vf_sub(vf_load(a->sums[i] + at), offset), inverse));
+            vf_store(a->sums[i] + at,
+                     vf_mul(vf_sub(vf_load(a->sums[i] + at), offset), vf_set(inverses[i])));
     }
-    for (size_t i = 0; i < a->n_queries; i++) {
-        if (!a->head->exact)
-            rotate_back(a->sums[i], a->width);
+    if (!a->head->exact)
+        rotate_back(a->sums, a->n_queries, a->width);
+    for (size_t i = 0; i < a->n_queries; i++)
         memcpy(a->queries[i].output, a->sums[i], a->head->width * sizeof(float));
-    }
 }
 
 LOOPCD_KERNEL void attend(const loopcd_head *head, const loopcd_query *queries, size_t n_queries) {

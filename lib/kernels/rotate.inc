@@ -96,12 +96,21 @@ LOOPCD_KERNEL float rotate(float *out, const float *x, size_t n, size_t first, s
     return vf_largest_peak(largest);
 }
 
+LOOPCD_INLINE void flip_signs(float (*heads)[LOOPCD_MAX_HEAD], size_t count, size_t first,
+                              size_t size) {
+    EACH_VECTOR (at, size)
+        for (size_t i = 0; i < count; i++)
+            vf_store(heads[i] + first + at,
+                     vf_mul(vf_load(heads[i] + first + at), vf_load(loopcd_rotation_signs + at)));
+}
+
 /* The signs come before a transform that undoes itself, so the way back has them on both sides. */
-LOOPCD_KERNEL void rotate_back(float *x, size_t width) {
-    for (size_t first = 0, size; first < width; first += size, x += size) {
+LOOPCD_KERNEL void rotate_back(float (*heads)[LOOPCD_MAX_HEAD], size_t count, size_t width) {
+    for (size_t first = 0, size; first < width; first += size) {
         size = loopcd_block_at(first, width);
-        multiply_add(x, x, loopcd_rotation_signs, NULL, size);
-        rotate(x, x, width, first, first + size);
-        multiply_add(x, x, loopcd_rotation_signs, NULL, size);
+        flip_signs(heads, count, first, size);
+        for (size_t i = 0; i < count; i++)
+            rotate(heads[i] + first, heads[i] + first, width, first, first + size);
+        flip_signs(heads, count, first, size);
     }
 }
