@@ -42,6 +42,7 @@ static int32_t pick_kernels(loopcd_model *model, char *error) {
         return LOOPCD_FAIL(error, LOOPCD_UNSUPPORTED,
                            "option isa is %s, which this CPU lacks; its best is %s", name,
                            loopcd_kernels_at(0)->name);
+    model->network.floats = model->network.kernels->floats;
     model->network.scans = loopcd_scans_for(model->network.kernels->register_bits);
     return loopcd_options_set(model->options, "isa", model->network.kernels->name, error);
 }

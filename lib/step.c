@@ -42,7 +42,7 @@ static int32_t finish_outputs(const step_call *call, const loopcd_row *row, size
     for (size_t i = 0; call->states && i < call->n_loops; i++) {
         const float *state = loopcd_row_state(row, tapped_stream(row->plan, call->loops[i]), width);
         memcpy(call->states + (index * call->n_loops + i) * width, state, width * sizeof *state);
-        finite &= isfinite(network->kernels->peak(state, width)) != 0;
+        finite &= isfinite(network->kernels->floats->peak(state, width)) != 0;
     }
     if (!finite)
         return LOOPCD_FAIL(error, LOOPCD_NOT_FINITE,

@@ -31,7 +31,7 @@ static loopcd_matrix make_matrix(const loopcd_kernels *kernels, size_t n_out, si
     const size_t stride = loopcd_panel_bytes(n_in, encoding);
     uint8_t *data = malloc(loopcd_count_panels(n_out) * stride);
     for (size_t panel = 0; panel < loopcd_count_panels(n_out); panel++)
-        CHECK(kernels->quantise_panel(data + panel * stride, &stored, panel, encoding));
+        CHECK(kernels->floats->quantise_panel(data + panel * stride, &stored, panel, encoding));
     return (loopcd_matrix){data, n_out, n_in, stride, encoding, LOOPCD_F32};
 }
 
@@ -116,7 +116,7 @@ static uint8_t *quantise_from(const loopcd_kernels *kernels, loopcd_dtype type, 
     store_as(type, source + 1, N_OUT * n_in);
     const loopcd_matrix stored = {source + 1, N_OUT, n_in, stride, LOOPCD_STORED, type};
     for (size_t panel = 0; panel < 2; panel++)
-        CHECK(kernels->quantise_panel(out + panel * bytes, &stored, panel, encoding));
+        CHECK(kernels->floats->quantise_panel(out + panel * bytes, &stored, panel, encoding));
     free(source);
     return out;
 }
@@ -297,7 +297,7 @@ static void silu_holds_to_the_ends_of_its_range(void) {
     EACH_TABLE (kernels)
         for (size_t i = 0; i < LOOPCD_COUNT(gates); i++) {
             float x = 1;
-            kernels->activate(&x, &gates[i], 1);
+            kernels->floats->activate(&x, &gates[i], 1);
             const double expected = gates[i] / (1 + exp(-(double)gates[i]));
             CHECKF(fabs(x - expected) <= 4e-7 * fabs(expected) + 1e-37 * fabs((double)gates[i]),
                    "%s: silu(%g) is %g", kernels->name, gates[i], x);
@@ -310,7 +310,7 @@ static void half_floats_widen_exactly(void) {
     const loopcd_kernels *kernels;
     EACH_TABLE (kernels) {
         float out[LOOPCD_COUNT(halves)];
-        kernels->widen(out, (const uint8_t *)halves, LOOPCD_F16, LOOPCD_COUNT(halves));
+        kernels->floats->widen(out, (const uint8_t *)halves, LOOPCD_F16, LOOPCD_COUNT(halves));
         for (size_t i = 0; i < LOOPCD_COUNT(expected); i++)
             CHECK(out[i] == expected[i]);
         CHECK(isnan(out[LOOPCD_COUNT(expected)]));

@@ -25,7 +25,7 @@ static inline const float *loopcd_pass_norm(const loopcd_pass *pass, loopcd_role
     const float *gain = loopcd_pass_weight(pass, role)->floats;
     if (!gain)
         return x;
-    network->kernels->norm(out, x, gain, network->shape.norm_epsilon, network->shape.width);
+    network->floats->norm(out, x, gain, network->shape.norm_epsilon, network->shape.width);
     return out;
 }
 
@@ -43,8 +43,7 @@ static inline void loopcd_pass_look_up(const loopcd_pass *pass, loopcd_role role
                                        size_t first, size_t n, float *out) {
     const loopcd_matrix *table = &loopcd_pass_weight(pass, role)->matrix;
     const uint8_t *row = table->data + (size_t)token * table->stride;
-    pass->network->kernels->widen(out, row + first * loopcd_dtype_size(table->type), table->type,
-                                  n);
+    pass->network->floats->widen(out, row + first * loopcd_dtype_size(table->type), table->type, n);
 }
 
 /* Keeps `x` wherever the row's plan taps this point of the loop under way. */

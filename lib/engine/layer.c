@@ -14,17 +14,17 @@ static void before_attention(const loopcd_pass *pass, const loopcd_item *item) {
 /* Gives a head of queries or keys its bias, norm and position. Heads are counted across both. */
 static float *shape_head(const loopcd_pass *pass, const loopcd_item *item, size_t head,
                          loopcd_role norm) {
-    const loopcd_kernels *kernels = pass->network->kernels;
+    const loopcd_float_kernels *floats = pass->network->floats;
     const loopcd_shape *shape = &pass->network->shape;
     const size_t n = shape->head_width;
     const float *bias = loopcd_pass_weight(pass, LOOPCD_QUERY_KEY_BIAS)->floats;
     const float *gain = loopcd_pass_weight(pass, norm)->floats;
     float *x = item->wide + head * n;
     if (bias)
-        kernels->blend(x, 1, x, 1, bias + head * n, n);
+        floats->blend(x, 1, x, 1, bias + head * n, n);
     if (gain || shape->family->head_norm_epsilon > 0)
-        kernels->norm(x, x, gain, gain ? shape->norm_epsilon : shape->family->head_norm_epsilon, n);
-    kernels->rope(x, item->row->cosines, item->row->sines, shape->family->adjacent_rope, n);
+        floats->norm(x, x, gain, gain ? shape->norm_epsilon : shape->family->head_norm_epsilon, n);
+    floats->rope(x, item->row->cosines, item->row->sines, shape->family->adjacent_rope, n);
     return x;
 }
 
@@ -38,7 +38,7 @@ static void add_token_value(const loopcd_pass *pass, const loopcd_item *item, si
     for (size_t i = 0; i < LOOPCD_VALUE_GATE_INPUTS; i++)
         gate += weights[i] * item->narrow[i];
     loopcd_pass_look_up(pass, LOOPCD_VALUE_TABLE, item->row->token, head * n, n, stored);
-    pass->network->kernels->blend(value, 1, value, 2 / (1 + expf(-gate)), stored, n);
+    pass->network->floats->blend(value, 1, value, 2 / (1 + expf(-gate)), stored, n);
 }
 
 static loopcd_head locate_head(const loopcd_pass *pass, const loopcd_item *item, size_t head) {
@@ -103,7 +103,7 @@ static void after_attention(const loopcd_pass *pass, const loopcd_item *item) {
 static void add_branch(const loopcd_pass *pass, const loopcd_item *item, loopcd_role output_norm,
                        loopcd_role sum_norm) {
     const float *branch = loopcd_pass_norm(pass, output_norm, item->narrow, item->narrow);
-    pass->network->kernels->blend(item->x, 1, item->x, 1, branch, pass->network->shape.width);
+    pass->network->floats->blend(item->x, 1, item->x, 1, branch, pass->network->shape.width);
     loopcd_pass_norm(pass, sum_norm, item->x, item->x);
 }
 
@@ -116,7 +116,7 @@ static void before_mlp(const loopcd_pass *pass, const loopcd_item *item) {
 static void inside_mlp(const loopcd_pass *pass, const loopcd_item *item) {
     const size_t n = pass->network->shape.mlp_width;
     float *gate = item->wide, *up = gate + n;
-    pass->network->kernels->activate(up, loopcd_pass_has(pass, LOOPCD_GATE) ? gate : NULL, n);
+    pass->network->floats->activate(up, loopcd_pass_has(pass, LOOPCD_GATE) ? gate : NULL, n);
     loopcd_pass_feed(pass, item, LOOPCD_DOWN, up);
 }
 

@@ -83,15 +83,16 @@ static bool quantise_piece(const loader *call, const load_piece *piece, const lo
         (void)*(const volatile uint8_t *)(from->data + at);
     bool finite = true;
     for (size_t panel = piece->first_panel; finite && panel < end; panel++)
-        finite = call->network->kernels->quantise_panel((uint8_t *)to->data + panel * to->stride,
-                                                        from, panel, to->encoding);
+        finite = call->network->floats->quantise_panel((uint8_t *)to->data + panel * to->stride,
+                                                       from, panel, to->encoding);
     loopcd_checkpoint_evict(call->checkpoint, from->data + first_byte, end_byte - first_byte);
     return finite;
 }
 
-static bool widen_weight(const loopcd_kernels *kernels, float *out, const loopcd_matrix *from) {
-    kernels->widen(out, from->data, from->type, from->n_out * from->n_in);
-    return isfinite(kernels->peak(out, from->n_out * from->n_in));
+static bool widen_weight(const loopcd_float_kernels *floats, float *out,
+                         const loopcd_matrix *from) {
+    floats->widen(out, from->data, from->type, from->n_out * from->n_in);
+    return isfinite(floats->peak(out, from->n_out * from->n_in));
 }
 
 static void load_tile(void *argument, size_t tile, size_t worker) {
@@ -108,7 +109,7 @@ static void load_tile(void *argument, size_t tile, size_t worker) {
         loopcd_matrix from;
         (void)loopcd_weight_source(call->network, piece->weight, &from, NULL); /* bound already */
         piece->not_finite = piece->n_panels > 0 ? !quantise_piece(call, piece, &from)
-                                                : !widen_weight(call->network->kernels,
+                                                : !widen_weight(call->network->floats,
                                                                 (float *)weight->floats, &from);
     }
     loopcd_counter_add(&call->n_done, 1);

@@ -25,6 +25,7 @@ typedef struct {
 typedef struct {
     loopcd_shape shape;
     const loopcd_kernels *kernels;
+    const loopcd_float_kernels *floats;
     const loopcd_scans *scans;
     size_t format;          /* a LOOPCD_WEIGHTS_ value */
     loopcd_weight *weights; /* each layer's by role, then the model's own */

@@ -65,7 +65,7 @@ loopcd_row *loopcd_row_init(void *memory, const loopcd_plan *plan, const loopcd_
 bool loopcd_row_is_finite(const loopcd_row *row, const loopcd_network *network) {
     for (size_t stream = 0; stream <= row->plan->n_taps; stream++)
         if (row->logits[stream] &&
-            !isfinite(network->kernels->peak(row->logits[stream], network->shape.n_vocab)))
+            !isfinite(network->floats->peak(row->logits[stream], network->shape.n_vocab)))
             return false;
     return true;
 }

@@ -24,7 +24,7 @@ static void embed_token(const loopcd_pass *pass, const loopcd_item *item) {
     const loopcd_shape *shape = &network->shape;
     const loopcd_row *row = item->row;
     loopcd_pass_look_up(pass, LOOPCD_EMBEDDING, row->token, 0, shape->width, item->x);
-    network->kernels->blend(item->x, embedding_scale(shape), item->x, 0, item->x, shape->width);
+    network->floats->blend(item->x, embedding_scale(shape), item->x, 0, item->x, shape->width);
 
     /* The first of a pair takes away its partner's share, and the second adds it. */
     const bool adjacent = shape->family->adjacent_rope;
@@ -51,7 +51,7 @@ static void start_state(const loopcd_pass *pass, const loopcd_item *item) {
         return;
     }
     if (network->step)
-        network->kernels->multiply_add(row->injected, item->narrow, network->step, NULL, width);
+        network->floats->multiply_add(row->injected, item->narrow, network->step, NULL, width);
     else
         loopcd_pass_copy(pass, row->injected, item->narrow);
     const float scale = sqrtf(0.4f / (float)width) * embedding_scale(&network->shape);
@@ -84,9 +84,9 @@ static void inject_input(const loopcd_pass *pass, const loopcd_item *item) {
     const size_t width = network->shape.width;
     const loopcd_row *row = item->row;
     if (loopcd_pass_has(pass, LOOPCD_INJECT_STATE))
-        network->kernels->blend(item->x, 1, item->narrow, 1, row->injected, width);
+        network->floats->blend(item->x, 1, item->narrow, 1, row->injected, width);
     else if (network->decay)
-        network->kernels->multiply_add(item->x, network->decay, row->h, row->injected, width);
+        network->floats->multiply_add(item->x, network->decay, row->h, row->injected, width);
     else if (network->shape.family->norm_between_loops && row->loop > 0)
         loopcd_pass_norm(pass, LOOPCD_FINAL_NORM, item->x, row->h);
     else
@@ -100,8 +100,8 @@ static void after_loop(const loopcd_pass *pass, const loopcd_item *item) {
     if (network->shape.family->windowed) {
         const float step = 1 / (float)network->shape.loops;
         const float rest = step * (float)(row->plan->loops - row->loop);
-        network->kernels->blend(row->forecast, 1 - rest, row->h, rest, item->x, width);
-        network->kernels->blend(row->h, 1 - step, row->h, step, item->x, width);
+        network->floats->blend(row->forecast, 1 - rest, row->h, rest, item->x, width);
+        network->floats->blend(row->h, 1 - step, row->h, step, item->x, width);
     } else {
         loopcd_pass_copy(pass, row->h, item->x);
     }
@@ -130,8 +130,8 @@ static void choose_state(const loopcd_pass *pass, const loopcd_item *item) {
     if (item->stream == 0 && row->forecast && row->loop < plan->loops)
         state = row->forecast;
     if (item->stream == 0 && row->mixed && row->loop >= plan->mix.loop)
-        network->kernels->blend(item->x, 1 + plan->mix_omega, state, -plan->mix_omega, row->mixed,
-                                network->shape.width);
+        network->floats->blend(item->x, 1 + plan->mix_omega, state, -plan->mix_omega, row->mixed,
+                               network->shape.width);
     else
         loopcd_pass_copy(pass, item->x, state);
     if (network->shape.family->norm_before_coda)

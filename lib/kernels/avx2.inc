@@ -2,6 +2,7 @@
 #include <immintrin.h>
 
 #define NAME "avx2"
+#define FLOATS loopcd_floats_avx2
 #define PARTS 2
 #define TILE_PANELS 1
 #define EXACT_ROWS 2

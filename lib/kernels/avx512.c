@@ -5,6 +5,7 @@
 #include <immintrin.h>
 
 #define TABLE loopcd_kernels_avx512
+#define FLOATS loopcd_floats_avx512
 #define NAME "avx512"
 #define ROW_COST 0.06f
 #define TARGET LOOPCD_TARGET("avx512f,avx512bw,avx512dq,avx512vl,avx512vnni,avx2,fma,f16c,prfchw")

@@ -7,7 +7,7 @@
 #define TARGET LOOPCD_TARGET("avxvnni,avx2,fma,f16c,prfchw")
 #define OFFSET_WEIGHTS 1
 #define TILE_ROWS 6
-#define SAME_FLOATS_AS loopcd_kernels_avx2
+#define BORROWS_FLOATS
 
 #include "kernels/avx2.inc"
 

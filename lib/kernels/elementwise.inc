@@ -1,7 +1,5 @@
 /* Kernels that sweep a row of floats. */
 
-#define EACH_VECTOR(at, n) for (size_t at = 0; at < (n); at += LOOPCD_LANES)
-
 /* Runs the statements for each vector of `n` values, which starts `at` and has `left` of them. The
  * whole ones get a loop without the ragged end's calls, which would drive constants to memory. */
 #define SWEEP(n, ...)                                                                              \

@@ -30,13 +30,9 @@ typedef struct {
     size_t length; /* it sees the positions below this */
 } loopcd_query;
 
-/* Float vectors may have any length and alignment, and an output may be one of the inputs. */
+/* What needs no integer product, and so serves ISAs that differ only in that. Float vectors may
+ * have any length and alignment, and an output may be one of the inputs. */
 typedef struct {
-    const char *name;
-    /* An estimate of the time to multiply by an int8 weight, over the time to fetch it. */
-    float row_cost;
-    size_t register_bits;
-
     void (*widen)(float *out, const uint8_t *stored, loopcd_dtype type, size_t n);
     /* out = a x + b y */
     void (*blend)(float *out, float a, const float *x, float b, const float *y, size_t n);
@@ -54,6 +50,17 @@ typedef struct {
     /* Quantises one panel of `stored` into `out`. Returns whether its weights were finite. */
     bool (*quantise_panel)(uint8_t *out, const loopcd_matrix *stored, size_t panel,
                            loopcd_encoding encoding);
+    /* Outputs `first` to `end` of a product by a stored matrix. */
+    void (*multiply_exact)(const loopcd_product *product, size_t first, size_t end);
+} loopcd_float_kernels;
+
+typedef struct {
+    const char *name;
+    /* An estimate of the time to multiply by an int8 weight, over the time to fetch it. */
+    float row_cost;
+    size_t register_bits;
+    const loopcd_float_kernels *floats;
+
     /* Writes a row of inputs for stored matrices if `exact`, else for quantised ones. */
     void (*prepare)(uint8_t *out, const float *x, size_t n, bool exact);
     void (*multiply)(const loopcd_product *product, size_t strip);
@@ -72,5 +79,7 @@ const loopcd_kernels *loopcd_kernels_at(size_t index);
 
 extern const loopcd_kernels loopcd_kernels_portable, loopcd_kernels_avx2, loopcd_kernels_avx_vnni,
     loopcd_kernels_avx512, loopcd_kernels_neon;
+extern const loopcd_float_kernels loopcd_floats_portable, loopcd_floats_avx2, loopcd_floats_avx512,
+    loopcd_floats_neon;
 
 #endif

@@ -8,6 +8,7 @@
     LOOPCD_UNROLL                                                                                  \
     for (size_t i = 0; i < (count); i++)
 #define EACH_PART EACH_OF (i, PARTS)
+#define EACH_VECTOR(at, n) for (size_t at = 0; at < (n); at += LOOPCD_LANES)
 
 typedef struct {
     fpart part[PARTS];

@@ -5,6 +5,7 @@
 #include <arm_neon.h>
 
 #define TABLE loopcd_kernels_neon
+#define FLOATS loopcd_floats_neon
 #define NAME "neon"
 #define ROW_COST 0.15f
 #ifdef __clang__

@@ -3,6 +3,7 @@
 #include "kernels/template.h"
 
 #define TABLE loopcd_kernels_portable
+#define FLOATS loopcd_floats_portable
 #define NAME "portable"
 #define ROW_COST 1.0f
 #define TARGET

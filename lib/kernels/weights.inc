@@ -1,6 +1,13 @@
 /* Quantising a panel of weights; layout.h has the formats. Nothing here is fused, so that no step
  * rounds differently on another ISA. */
 
+/* Where several vectors do not fit in the registers, unrolling would only add code. */
+#if PARTS == 1
+#define EACH_IF_FITTING EACH_OF
+#else
+#define EACH_IF_FITTING(i, count) for (size_t i = 0; i < (count); i++)
+#endif
+
 LOOPCD_INLINE vf vf_inverse_or_zero(vf x) {
     float lanes[LOOPCD_LANES];
     vf_store(lanes, x);
@@ -39,11 +46,7 @@ LOOPCD_INLINE vi level_number(vf x) {
     return vi_round(vf_add(vf_mul(x, vf_sub(vf_set(7.079f), vf_mul(x, x))), vf_set(7.5f)));
 }
 
-/* Several sums side by side, since one would wait on itself. */
-LOOPCD_INLINE vf sum_of_four(const vf sums[4]) {
-    return vf_add(vf_add(sums[0], sums[1]), vf_add(sums[2], sums[3]));
-}
-
+/* Four sums side by side, since one would wait on itself. */
 LOOPCD_INLINE vf column_energy(const float *columns, size_t size) {
     vf sums[4] = {vf_set(0), vf_set(0), vf_set(0), vf_set(0)};
     for (size_t at = 0; at < size; at += 4)
@@ -51,7 +54,7 @@ LOOPCD_INLINE vf column_energy(const float *columns, size_t size) {
             const vf value = vf_load(columns + (at + i) * COLUMN);
             sums[i] = vf_add(sums[i], vf_mul(value, value));
         }
-    return sum_of_four(sums);
+    return vf_add(vf_add(sums[0], sums[1]), vf_add(sums[2], sums[3]));
 }
 
 LOOPCD_INLINE vf quantise_int4(uint8_t *out, const float *columns, size_t size, next_panel *next) {
@@ -88,7 +91,8 @@ LOOPCD_KERNEL bool quantise_panel(uint8_t *out, const loopcd_matrix *stored, siz
         _Alignas(64) float columns[LOOPCD_BLOCK * COLUMN], peaks[LOOPCD_LANES] = {0};
         next_panel next = {end + at * column_bytes, 2 * column_bytes};
         size = loopcd_block_at(at, width);
-        rotate_columns(columns, int4 ? NULL : peaks, stored, row, at, size, &next);
+        read_block(columns, stored, row, at, size);
+        rotate_columns(columns, int4 ? NULL : peaks, stored->type, size, &next);
         const vf scales = int4 ? quantise_int4(out, columns, size, &next)
                                : quantise_int8(out, columns, size, vf_load(peaks), &next);
         if (!isfinite(vf_largest_peak(scales)))
