@@ -3,7 +3,8 @@
  *     features MODEL [OPTION=VALUE ...] [JOB:ARGUMENT ...]
  *
  * The first line is for opening. Beside its time, a job gives the least work that it needs:
- * multiply-adds, and bytes of weights to read. */
+ * multiply-adds, and bytes of weights to read. `prior_products` are those of the multiply-adds that
+ * must be over before that reading can begin. */
 #include "base/system.h"
 
 #include <math.h>
@@ -15,7 +16,7 @@ enum { MOST_TOKENS = 1 << 16, MOST_LOGITS = 1 << 21, REPEATS = 30 };
 enum { SHORT_PROMPT = 2, QUERY = 32, CHOICES = 4, CHOICE = 6, MESSAGE = 24, REPLY = 8 };
 
 typedef struct {
-    double seconds, products, bytes;
+    double seconds, products, bytes, prior_products;
 } cost;
 
 static char error[LOOPCD_ERROR_MAX];
@@ -68,12 +69,12 @@ static double generate(const int32_t *prompt, size_t n_prompt, size_t n_new) {
 static cost time_prompt(size_t n) {
     const double start = loopcd_now();
     must(loopcd_step(session, tokens, n, 1, z_1, z_R, MOST_LOGITS, error));
-    return (cost){loopcd_now() - start, products(n, 1), fact(NULL, "token-bytes")};
+    return (cost){loopcd_now() - start, products(n, 1), fact(NULL, "token-bytes"), 0};
 }
 
 static cost time_decode(size_t n) {
     const double start = loopcd_now(), bytes = generate(tokens, SHORT_PROMPT, n);
-    return (cost){loopcd_now() - start, products(n, n), bytes};
+    return (cost){loopcd_now() - start, products(n, n), bytes, 0};
 }
 
 static cost time_turns(size_t n) {
@@ -81,7 +82,8 @@ static cost time_turns(size_t n) {
     double bytes = 0;
     for (size_t turn = 0; turn < n; turn++)
         bytes += generate(tokens + turn * MESSAGE, MESSAGE, REPLY);
-    return (cost){loopcd_now() - start, products(n * (MESSAGE + REPLY), n * REPLY), bytes};
+    return (cost){loopcd_now() - start, products(n * (MESSAGE + REPLY), n * REPLY), bytes,
+                  products(n * MESSAGE, 0)};
 }
 
 static cost time_questions(size_t n) {
@@ -99,14 +101,14 @@ static cost time_questions(size_t n) {
                       MOST_LOGITS, error));
     const size_t n_read = (size_t)CHOICES * (CHOICE - 1);
     return (cost){loopcd_now() - start, (double)n * products(QUERY + n_read, 1 + n_read),
-                  fact(NULL, "token-bytes")};
+                  fact(NULL, "token-bytes"), 0};
 }
 
 static cost time_perplexity(size_t n) {
     const size_t n_scored = n - 1;
     const double start = loopcd_now();
     must(loopcd_score(session, tokens, &n, &n_scored, 1, NULL, 1, out, NULL, MOST_LOGITS, error));
-    return (cost){loopcd_now() - start, products(n_scored, n_scored), fact(NULL, "token-bytes")};
+    return (cost){loopcd_now() - start, products(n_scored, n_scored), fact(NULL, "token-bytes"), 0};
 }
 
 static cost best_of(void (*call)(size_t), size_t n) {
@@ -141,8 +143,9 @@ static void sample(size_t n) {
 }
 
 static void print_cost(const char *job, size_t size, cost spent) {
-    printf("{\"job\": \"%s\", \"size\": %zu, \"seconds\": %g, \"products\": %g, \"bytes\": %g}\n",
-           job, size, spent.seconds, spent.products, spent.bytes);
+    printf("{\"job\": \"%s\", \"size\": %zu, \"seconds\": %g, \"products\": %g, \"bytes\": %g, "
+           "\"prior_products\": %g}\n",
+           job, size, spent.seconds, spent.products, spent.bytes, spent.prior_products);
 }
 
 static void run_job(const char *name, const char *argument) {

@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
-from features_engine import FEATURES, TOO_LARGE_TO_PACK, list_jobs, time_packing
+from features_engine import FEATURES, list_jobs, time_packing
 from features_inputs import SAMPLER
 from features_table import FRESH_MEMORY_TRIES, Table, cache_weights, need, time_in_c
 from measure import Setup, output
@@ -16,6 +16,7 @@ from measure import Setup, output
 Timer = Callable[[int], float]  # the seconds that a job of some size takes
 
 LARGEST_JOB = {"huginn": 2}  # it takes a second a token
+PACKED_ONLY_BY_C = {"huginn"}  # each interface would write it three times
 
 
 class Times(NamedTuple):
@@ -33,7 +34,7 @@ class Baseline:
 
     def __init__(self, setup: Setup, model: str, weights: str) -> None:
         self.setup, self.model, self.weights = setup, model, weights
-        self.packs = model not in TOO_LARGE_TO_PACK
+        self.packs = model not in PACKED_ONLY_BY_C
         self.options = {
             "weights": weights,
             "threads": setup.threads,

@@ -18,7 +18,6 @@ from features_table import (
 from measure import Setup, output
 
 FORMATS = ["int8", "int4", "exact"]
-TOO_LARGE_TO_PACK = {"huginn"}
 EXACT_SHRINKS = 4  # float32 has a quarter of int8's peak
 
 # A small job and a large one: ten times the usual 512 and 128 tokens where the model is quick
@@ -52,8 +51,16 @@ SIZES = {
         "perplexity": (16, 160),
         "turns": (1, 4),
     },
-    "huginn": {"prompt": (16,), "decode": (8,), "questions": (1,), "perplexity": (16,)},
+    "huginn": {
+        "prompt": (16,),
+        "decode": (8,),
+        "questions": (1,),
+        "perplexity": (16,),
+        "turns": (1,),
+    },
 }
+# These take a minute, so they run only through C, with int8.
+LONG_JOBS = {"ouro": ["prompt:5120", "decode:1280"], "huginn": ["prompt:1024", "decode:128"]}
 FEATURES = {
     "prompt": "prompt, tokens",
     "decode": "decode, tokens",
@@ -77,6 +84,8 @@ def limit(limits: dict[str, float], weights: str, timing: dict[str, Any]) -> tup
     peak = limits["float_products_per_second" if weights == "exact" else "products_per_second"]
     memory = timing["bytes"] / limits["bytes_per_second"]
     arithmetic = timing["products"] / peak if peak else 0
+    if peak and timing["prior_products"]:
+        return "arithmetic, then memory", max(arithmetic, timing["prior_products"] / peak + memory)
     return ("memory", memory) if memory >= arithmetic else ("arithmetic", arithmetic)
 
 
@@ -109,6 +118,7 @@ def time_packing(setup: Setup, folder: Path, packed: Path, *options: str) -> flo
 
 def run(model: str, weights: str, setup: Setup) -> None:
     folder, jobs = need(setup.models / model), list_jobs(model, weights)
+    jobs += LONG_JOBS.get(model, []) if weights == "int8" else []
     table, limits = Table(f"{model}, {weights}, through C"), setup.limits()
 
     add_opening(table, "open folder, MB", setup, folder, f"weights={weights}")
@@ -117,8 +127,6 @@ def run(model: str, weights: str, setup: Setup) -> None:
         if feature := FEATURES.get(timing["job"]):
             against = limit(limits, weights, timing)
             table.add(feature, timing["size"], timing["seconds"], against, timing["products"])
-    if model in TOO_LARGE_TO_PACK:
-        return
     with TemporaryDirectory(dir=setup.build) as scratch:
         packed = Path(scratch, "model.loopcd")
         packing = time_packing(setup, folder, packed, f"weights={weights}")

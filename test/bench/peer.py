@@ -1,11 +1,13 @@
 """loopcd with its default guidance beside ik_llama.cpp unguided, on the work of Ouro-1.4B."""
 
 import json
+import os
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from statistics import median
 
+from features_table import cache_weights, seconds_of, time_in_c
 from measure import Setup, output, print_heading, print_row
 
 PEER_FLAGS = ["-fa", 1, "-rtr", 1, "-thp", 1]
@@ -143,6 +145,22 @@ def write_chart(path: Path, cases: list[Case]) -> None:
     path.write_text("\n".join(parts) + "\n")
 
 
+def compare_opening(setup: Setup, quantiser: Path) -> None:
+    """The peer only quantises, and writes nothing. It would still have to load the result."""
+    print_heading("From Ouro-1.4B's BF16 weights, seconds", "weights", "loopcd", "peer", "ratio")
+    folder, gguf = setup.models / "ouro", setup.models / "bf16.gguf"
+    cache_weights(folder)
+    cache_weights(gguf)
+    for weights, theirs in (("int8", "Q8_0"), ("int4", "Q4_0")):
+        call = [quantiser, "--pure", gguf, os.devnull, theirs, setup.threads]
+        rounds = [
+            (time_in_c(setup, folder, f"weights={weights}")[0]["seconds"], seconds_of(output, call))
+            for _ in range(setup.rounds)
+        ]
+        ours, peer = map(min, zip(*rounds, strict=True))
+        print_row(weights, f"{ours:.2f}", f"{peer:.2f}", f"**{peer / ours:.1f}x**")
+
+
 def run(setup: Setup) -> None:
     print_heading(
         "Ouro-1.4B stand-in, tokens a second",
@@ -161,3 +179,5 @@ def run(setup: Setup) -> None:
             print_case(case)
         played += match.cases
     write_chart(setup.build / "bench" / "speed.svg", played)
+    if setup.peer and (setup.models / "bf16.gguf").exists():
+        compare_opening(setup, setup.peer / "llama-quantize")

@@ -4,7 +4,7 @@
     unrolled_gguf.py OUT.gguf q8|q4|bf16          needs the `gguf` package
 
 llama.cpp cannot load Ouro. This gives it the same matrices to read per token, and less other work:
-no extra norms and no guidance.
+no extra norms and no guidance. bf16 is for its quantiser, and has each of the 24 layers once.
 """
 
 import functools
@@ -13,8 +13,9 @@ import sys
 import gguf
 import numpy as np
 
-WIDTH, MLP, HEADS, VOCAB, LAYERS = 2048, 5632, 16, 49152, 96
+WIDTH, MLP, HEADS, VOCAB = 2048, 5632, 16, 49152
 path, kind = sys.argv[1:]
+n_layers = 24 if kind == "bf16" else 96
 dtype, file_type = {"q8": ("Q8_0", 7), "q4": ("Q4_0", 2), "bf16": ("BF16", 32)}[kind]
 dtype = gguf.GGMLQuantizationType[dtype]
 
@@ -28,7 +29,7 @@ def matrix(rows, columns):
 out = gguf.GGUFWriter(path, "llama")
 out.add_context_length(8192)
 out.add_embedding_length(WIDTH)
-out.add_block_count(LAYERS)
+out.add_block_count(n_layers)
 out.add_feed_forward_length(MLP)
 out.add_head_count(HEADS)
 out.add_head_count_kv(HEADS)
@@ -44,7 +45,7 @@ shapes |= {"ffn_gate": (MLP, WIDTH), "ffn_up": (MLP, WIDTH), "ffn_down": (WIDTH,
 out.add_tensor("token_embd.weight", matrix(VOCAB, WIDTH), raw_dtype=dtype)
 out.add_tensor("output_norm.weight", ones)
 out.add_tensor("output.weight", matrix(VOCAB, WIDTH), raw_dtype=dtype)
-for layer in range(LAYERS):
+for layer in range(n_layers):
     for name in ("attn_norm", "ffn_norm"):
         out.add_tensor(f"blk.{layer}.{name}.weight", ones)
     for name, shape in shapes.items():
