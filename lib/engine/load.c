@@ -48,8 +48,7 @@ static bool is_first_of_tensor(const loopcd_network *network, size_t index) {
     return true;
 }
 
-/* Returns their number; `pieces` may be NULL. They run from the end, where the largest tensors are.
- */
+/* From the end, where the largest tensors are. Returns their number; `pieces` may be NULL. */
 static size_t list_pieces(const loopcd_network *network, bool packed, load_piece *pieces) {
     size_t count = 0;
     for (size_t i = network->n_weights; i-- > 0;) {
@@ -139,7 +138,7 @@ static int32_t report_faults(const loader *call, char *error) {
 
 static int32_t run_pieces(loader *call, const loopcd_team *team, const loopcd_options *options,
                           char *error) {
-    const size_t n_reports = options->progress.report ? call->network->shape.all_layers + 1 : 0;
+    const size_t n_reports = call->network->shape.all_layers + 1;
     loopcd_job job;
     loopcd_job_start(&job, team->n_workers, load_tile, call, call->n_pieces);
     job.errand = run_load_errand;
@@ -148,7 +147,7 @@ static int32_t run_pieces(loader *call, const loopcd_team *team, const loopcd_op
         done = loopcd_job_run(&job, team, loopcd_now() + SLICE_SECONDS);
         LOOPCD_TRY(call->errand_status);
         const size_t n_due = n_reports * (size_t)loopcd_counter_get(&call->n_done) / call->n_pieces;
-        while (n_reported < n_due)
+        while (options->progress.report && n_reported < n_due)
             if (options->progress.report(options->progress.user,
                                          (double)++n_reported / (double)n_reports))
                 return LOOPCD_FAIL(error, LOOPCD_CANCELLED, "cancelled while loading");

@@ -15,7 +15,7 @@
 #if defined(__GNUC__) || defined(__clang__)
 #define LOOPCD_TARGET(features) __attribute__((target(features)))
 #define LOOPCD_KERNEL static TARGET
-#define LOOPCD_INLINE static inline __attribute__((always_inline)) TARGET
+#define LOOPCD_INLINE static inline __attribute__((always_inline, unused)) TARGET
 #ifdef __clang__ /* given a count, it unrolls before inlining has made the bounds constant */
 #define LOOPCD_UNROLL _Pragma("clang loop unroll(full)")
 #else
