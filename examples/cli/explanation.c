@@ -125,46 +125,42 @@ static readers open_readers(const loopcd_model *model, const guidance_rule *rule
     return readers;
 }
 
-static void read_lead(const readers *readers, const int32_t *tokens, size_t n) {
-    char error[LOOPCD_ERROR_MAX];
-    require(loopcd_step(readers->tapped, tokens, n, 0, NULL, NULL, 0, error), error);
-    if (readers->inner)
-        require(loopcd_step(readers->inner, tokens, n, 0, NULL, NULL, 0, error), error);
-}
-
-/* Returns logits as [token][loop][vocabulary], for the caller to free. */
+/* These two append tokens, and read out the last `n`. This returns logits as
+ * [token][loop][vocabulary], for the caller to free. */
 static float *read_every_loop(loopcd_session *tapped, const explanation *whole,
-                              const int32_t *tokens, size_t n) {
+                              const int32_t *tokens, size_t n_tokens, size_t n) {
     char error[LOOPCD_ERROR_MAX];
     const size_t n_loops = whole->n_loops, n_floats = n * n_loops * whole->rule.n_vocab;
     int32_t *loops = allocate(n_loops, sizeof *loops);
     float *logits = allocate(n_floats, sizeof *logits);
     for (size_t i = 0; i < n_loops; i++)
         loops[i] = (int32_t)i + 1;
-    require(loopcd_tap(tapped, tokens, n, n, loops, n_loops, NULL, 0, logits, n_floats, error),
-            error);
+    require(
+        loopcd_tap(tapped, tokens, n_tokens, n, loops, n_loops, NULL, 0, logits, n_floats, error),
+        error);
     free(loops);
     return logits;
 }
 
 /* Returns z_1 as [token][vocabulary], for the caller to free. */
 static float *read_reference(loopcd_session *session, size_t n_vocab, const int32_t *tokens,
-                             size_t n) {
+                             size_t n_tokens, size_t n) {
     char error[LOOPCD_ERROR_MAX];
     float *z_1 = allocate(n * n_vocab, sizeof *z_1), *z_R = allocate(n * n_vocab, sizeof *z_R);
-    require(loopcd_step(session, tokens, n, n, z_1, z_R, n * n_vocab, error), error);
+    require(loopcd_step(session, tokens, n_tokens, n, z_1, z_R, n * n_vocab, error), error);
     free(z_R);
     return z_1;
 }
 
-/* Feeds the `n` tokens that precede reply positions `first` on, and studies those positions. */
+/* Feeds the tokens that lead up to `n` reply positions from `first` on, and studies those. */
 static void study_positions(explanation *out, moment at, const readers *readers,
-                            const int32_t *tokens, size_t first, size_t n) {
+                            const int32_t *tokens, size_t n_tokens, size_t first, size_t n) {
     char error[LOOPCD_ERROR_MAX];
     const size_t n_vocab = out->rule.n_vocab, stride = out->n_loops * n_vocab,
-                 n_before = loopcd_session_history(readers->tapped, NULL);
-    float *logits = read_every_loop(readers->tapped, out, tokens, n);
-    float *inner = readers->inner ? read_reference(readers->inner, n_vocab, tokens, n) : NULL;
+                 n_before = loopcd_session_history(readers->tapped, NULL) + n_tokens - n;
+    float *logits = read_every_loop(readers->tapped, out, tokens, n_tokens, n);
+    float *inner =
+        readers->inner ? read_reference(readers->inner, n_vocab, tokens, n_tokens, n) : NULL;
     for (size_t i = 0; i < n; i++) {
         require(loopcd_session_copy(readers->tapped, &at.session, error), error);
         require(loopcd_session_truncate(at.session, n_before + i + 1, error), error);
@@ -201,14 +197,12 @@ explanation explain_reply(const loopcd_model *model, const token_list *prompt,
     const double total = (double)(n_lead + n_reply);
 
     progress_begin("reading every loop");
-    progress_span(0, ratio((double)n_lead, total));
-    if (n_lead > 0)
-        read_lead(&readers, tokens.ids, n_lead);
     const moment at = {model, &out, .scratch = allocate(out.rule.n_vocab, sizeof(float))};
     for (size_t first = 0; first < n_reply; first += most) {
-        const size_t n = smaller(most, n_reply - first);
-        progress_span((double)(n_lead + first) / total, (double)(n_lead + first + n) / total);
-        study_positions(&out, at, &readers, tokens.ids + n_lead + first, first, n);
+        const size_t n = smaller(most, n_reply - first), end = n_lead + first + n,
+                     start = first > 0 ? n_lead + first : 0;
+        progress_span((double)start / total, (double)end / total);
+        study_positions(&out, at, &readers, tokens.ids + start, end - start, first, n);
     }
     progress_end();
 

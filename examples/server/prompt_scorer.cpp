@@ -104,8 +104,12 @@ std::vector<Scores> score_some(const std::vector<PromptReading> &readings, size_
 
     const Judge judge(sessions[0], n_vocab);
     const size_t n_floats = tokens.size() * n_vocab;
-    buffer.resize(std::max(buffer.size(), (judge.contrasts() ? 2 : 1) * n_floats));
-    float *z_R = buffer.data(), *z_1 = judge.contrasts() ? z_R + n_floats : nullptr;
+    const size_t n_needed = (judge.contrasts() ? 2 : 1) * n_floats;
+    if (buffer.size < n_needed) {
+        buffer = {};
+        buffer = {std::unique_ptr<float[]>(new float[n_needed]), n_needed};
+    }
+    float *z_R = buffer.floats.get(), *z_1 = judge.contrasts() ? z_R + n_floats : nullptr;
     call(loopcd_step_many, sessions.data(), sessions.size(), tokens.data(), counts.data(),
          counts.data(), z_1, z_R, n_floats);
 

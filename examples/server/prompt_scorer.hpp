@@ -14,7 +14,10 @@ struct PromptReading {
 
 // Kept from one step to the next, which would otherwise take tens of megabytes from the system
 // anew.
-using LogitsBuffer = std::vector<float>;
+struct LogitsBuffer {
+    std::unique_ptr<float[]> floats;
+    size_t size = 0;
+};
 
 // Appends the next few tokens of a prompt, but never its last, to its session. Prompts after the
 // first share the step as long as the rest of each fits; all must have the same options. Returns,
