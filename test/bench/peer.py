@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
-from features_table import cache_weights, seconds_of, time_in_c
+from features_table import FRESH_MEMORY_TRIES, cache_weights, seconds_of, time_in_c
 from measure import Setup, output, print_heading, print_row
 
 PEER_FLAGS = ["-fa", 1, "-rtr", 1, "-thp", 1]
@@ -153,11 +153,9 @@ def compare_opening(setup: Setup, quantiser: Path) -> None:
     cache_weights(gguf)
     for weights, theirs in (("int8", "Q8_0"), ("int4", "Q4_0")):
         call = [quantiser, "--pure", gguf, os.devnull, theirs, setup.threads]
-        rounds = [
-            (time_in_c(setup, folder, f"weights={weights}")[0]["seconds"], seconds_of(output, call))
-            for _ in range(setup.rounds)
-        ]
-        ours, peer = map(min, zip(*rounds, strict=True))
+        opening = partial(time_in_c, setup, folder, f"weights={weights}")
+        ours = min(opening()[0]["seconds"] for _ in range(FRESH_MEMORY_TRIES))
+        peer = seconds_of(output, call, repeats=FRESH_MEMORY_TRIES)
         print_row(weights, f"{ours:.2f}", f"{peer:.2f}", f"**{peer / ours:.1f}x**")
 
 
