@@ -10,7 +10,7 @@
 
 /* Attention weights meet int8 values as two signed bytes, high * DIGIT + low. One byte would lose
  * the many small weights that lie beside a large one. But it does for a span whose largest weight
- * is under FAINT of the sum of those before it, as most of a long history's are. */
+ * is under FAINT of the sum of those before it. */
 #define DIGIT 252
 #define FAINT 0.125f
 
