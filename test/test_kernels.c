@@ -92,6 +92,19 @@ static void products_are_right_whatever_rows_share_them(void) {
                 check_product(kernels, shapes[i][0], shapes[i][1], encoding);
 }
 
+static void every_isa_quantises_to_the_same_bytes(void) {
+    for (loopcd_encoding encoding = LOOPCD_INT8; encoding <= LOOPCD_INT4; encoding++) {
+        const loopcd_matrix plain = make_matrix(&loopcd_kernels_portable, 70, MOST_IN, encoding);
+        const loopcd_kernels *kernels;
+        EACH_TABLE (kernels) {
+            const loopcd_matrix other = make_matrix(kernels, 70, MOST_IN, encoding);
+            CHECK(memcmp(plain.data, other.data, loopcd_count_panels(70) * plain.stride) == 0);
+            free((void *)other.data);
+        }
+        free((void *)plain.data);
+    }
+}
+
 /* Multiples of 1/128 are the same numbers in all three types. */
 static void store_as(loopcd_dtype type, uint8_t *out, size_t n) {
     for (size_t i = 0; i < n; i++) {
@@ -140,7 +153,7 @@ static void every_isa_and_stored_type_quantises_to_the_same_bytes(void) {
         }
 }
 
-/* The best 16 levels leave a normal distribution 0.0095 of its variance as error (Max, 1960), and
+/* The best 16 levels leave a normal distribution 0.0095 of its variance as error, and
  * keeping products from shrinking adds a hundredth to that. One-hot inputs read the weights back.
  */
 static void int4_is_within_2_percent_of_the_least_error(void) {
@@ -322,6 +335,7 @@ int main(void) {
     for (size_t r = 0; r < MOST_ROWS; r++)
         fill(inputs[r], MOST_IN, r + 2);
     RUN(products_are_right_whatever_rows_share_them);
+    RUN(every_isa_quantises_to_the_same_bytes);
     RUN(every_isa_and_stored_type_quantises_to_the_same_bytes);
     RUN(int4_is_within_2_percent_of_the_least_error);
     RUN(attention_is_right_whatever_queries_share_it);
