@@ -88,10 +88,12 @@ float loopcd_filter_cut(const loopcd_scans *scans, const loopcd_sampler *sampler
         cut = kth_logit(scratch, n, k, cut, peak, scratch);
         n = gather_logits(scans, logits, n_vocab, cut, scratch);
         cut = kth_logit(scratch, n, k, cut, peak, second);
-        n = gather_logits(scans, scratch, n, cut, scratch);
     }
-    if (sampler->top_p < 1)
+    if (sampler->top_p < 1) {
+        if (k > 0)
+            n = gather_logits(scans, scratch, n, cut, scratch);
         cut = top_p_cut(scans, sampler, k > 0 ? scratch : logits, n, peak, scratch, second);
+    }
     if (sampler->min_p > 0) {
         const double gap = sampler->temperature * log((double)sampler->min_p);
         const float likely = loopcd_sweep_floor(peak + gap);

@@ -31,8 +31,10 @@ size_t loopcd_draw(const loopcd_scans *scans, const loopcd_sampler *sampler, con
                    size_t most) {
     if (sampler->temperature == 0)
         return loopcd_top(scans, logits, n_vocab, out, most);
+    if (most == 0)
+        return 0;
     const float cut = loopcd_filter_cut(scans, sampler, logits, n_vocab, scratch);
-    if (most == 0 || isnan(cut))
+    if (isnan(cut))
         return 0;
     const uint64_t block_key = loopcd_noise_key(sampler->seed, LOOPCD_NOISE_BLOCK, position);
     const uint64_t token_key = loopcd_noise_key(sampler->seed, LOOPCD_NOISE_TOKEN, position);
