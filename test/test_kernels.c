@@ -1,7 +1,7 @@
 /* Every table of kernels that this CPU runs, against double-precision arithmetic, at sizes below,
  * at and above the edges of vectors, blocks and tiles. */
 #include "check.h"
-#include "kernels/kernels.h"
+#include "kernels/template.h"
 #include "random.h"
 
 #include <math.h>
@@ -11,7 +11,7 @@
 #define EACH_TABLE(kernels)                                                                        \
     for (size_t table = 0; ((kernels) = loopcd_kernels_at(table)) != NULL; table++)
 
-enum { MOST_ROWS = 14, MOST_OUT = 130, MOST_IN = 1100 };
+enum { MOST_ROWS = 14, MOST_OUT = 130, MOST_IN = 1100, WEIGHTS_SEED = 1 };
 
 static float weights[MOST_OUT * MOST_IN], inputs[MOST_ROWS][MOST_IN];
 
@@ -153,29 +153,81 @@ static void every_isa_and_stored_type_quantises_to_the_same_bytes(void) {
         }
 }
 
-/* The best 16 levels leave a normal distribution 0.0095 of its variance as error, and
- * keeping products from shrinking adds a hundredth to that. One-hot inputs read the weights back.
- */
-static void int4_is_within_2_percent_of_the_least_error(void) {
+/* The mean over `n_out` rows of their squared error, as a share of their sum of squares. One-hot
+ * inputs read the weights back, and lose nothing in rounding. */
+static double rounding_error(size_t n_out, size_t width, loopcd_encoding encoding) {
     const loopcd_kernels *kernels = loopcd_kernels_at(0);
-    enum { WIDTH = 1024 };
-    const loopcd_matrix matrix = make_matrix(kernels, MOST_OUT, WIDTH, LOOPCD_INT4);
-    float kept[WIDTH], read[1][MOST_OUT + 1];
-    double error = 0, energy = 0;
+    const loopcd_matrix matrix = make_matrix(kernels, n_out, width, encoding);
+    float kept[MOST_IN], read[1][MOST_OUT + 1];
+    double errors[MOST_OUT] = {0}, energies[MOST_OUT] = {0}, mean = 0;
     memcpy(kept, inputs[0], sizeof kept);
     memset(inputs[0], 0, sizeof kept);
-    for (size_t i = 0; i < WIDTH; i++) {
+    for (size_t i = 0; i < width; i++) {
         inputs[0][i] = 1;
         multiply_rows(kernels, &matrix, 0, 1, read);
         inputs[0][i] = 0;
-        for (size_t o = 0; o < MOST_OUT; o++) {
-            error += pow(read[0][o] - weights[o * WIDTH + i], 2);
-            energy += pow(weights[o * WIDTH + i], 2);
+        for (size_t o = 0; o < n_out; o++) {
+            errors[o] += pow(read[0][o] - weights[o * width + i], 2);
+            energies[o] += pow(weights[o * width + i], 2);
         }
     }
     memcpy(inputs[0], kept, sizeof kept);
-    CHECKF(error / energy < 1.02 * 0.0096, "%g", error / energy);
     free((void *)matrix.data);
+    for (size_t o = 0; o < n_out; o++)
+        mean += errors[o] / energies[o] / (double)n_out;
+    return mean;
+}
+
+/* The best 16 levels leave a normal distribution 0.0095 of its variance as error, and keeping
+ * products from shrinking adds a hundredth to that. */
+static void int4_is_within_2_percent_of_the_least_error(void) {
+    const double error = rounding_error(MOST_OUT, 1024, LOOPCD_INT4);
+    CHECKF(error < 1.02 * 0.0096, "%g", error);
+}
+
+/* The largest of 512 normal numbers has a mean square of 10.6, and rounding to steps of a 127th of
+ * it leaves a twelfth of a step's square. */
+static void int8_is_within_5_percent_of_the_least_error_at_any_scale(void) {
+    for (size_t i = 0; i < (size_t)MOST_OUT * 1024; i++)
+        weights[i] *= powf(1.6f, (float)(int)(i / 1024) - 65);
+    const double error = rounding_error(MOST_OUT, 1024, LOOPCD_INT8);
+    CHECKF(error < 1.05 * 10.6 / (127 * 127 * 12), "%g", error);
+    fill(weights, LOOPCD_COUNT(weights), WEIGHTS_SEED);
+}
+
+/* Rows that follow the rotation's signs for a while put all their norm into a few sums. */
+static void the_largest_sums_of_a_rotation_do_not_overflow(void) {
+    for (size_t size = LOOPCD_LANES; size <= LOOPCD_BLOCK; size *= 2)
+        for (size_t run = 1; run <= size; run *= 2) {
+            const size_t width = size == LOOPCD_BLOCK ? 2 * size : size;
+            for (size_t o = 0; o < 32; o++)
+                for (size_t i = 0; i < width; i++)
+                    weights[o * width + i] =
+                        i % size < run ? loopcd_rotation_signs[i % size] * powf(-1.0219f, (float)o)
+                                       : 0;
+            const double error = rounding_error(32, width, LOOPCD_INT8);
+            CHECKF(error < 2e-5, "%zu of %zu: %g", run, size, error);
+        }
+    fill(weights, LOOPCD_COUNT(weights), WEIGHTS_SEED);
+}
+
+static void zeros_stay_zero_and_weights_too_large_are_refused(void) {
+    const loopcd_kernels *kernels;
+    EACH_TABLE (kernels)
+        for (loopcd_encoding encoding = LOOPCD_INT8; encoding <= LOOPCD_INT4; encoding++) {
+            float row[LOOPCD_LANES] = {0}, out[1][MOST_OUT + 1];
+            _Alignas(64) uint8_t panels[LOOPCD_STRIP * (LOOPCD_LANES + sizeof(float))] = {0};
+            const loopcd_matrix stored = {(const uint8_t *)row, 1,         LOOPCD_LANES, sizeof row,
+                                          LOOPCD_STORED,        LOOPCD_F32};
+            const loopcd_matrix matrix = {panels,       1,
+                                          LOOPCD_LANES, loopcd_panel_bytes(LOOPCD_LANES, encoding),
+                                          encoding,     LOOPCD_F32};
+            CHECK(kernels->floats->quantise_panel(panels, &stored, 0, encoding));
+            multiply_rows(kernels, &matrix, 0, 1, out);
+            CHECK(out[0][0] == 0);
+            row[3] = 1e20f;
+            CHECK(!kernels->floats->quantise_panel(panels, &stored, 0, encoding));
+        }
 }
 
 enum { POSITIONS = 300, PAGES = (POSITIONS + LOOPCD_LANES - 1) / LOOPCD_LANES };
@@ -331,13 +383,16 @@ static void half_floats_widen_exactly(void) {
 }
 
 int main(void) {
-    fill(weights, LOOPCD_COUNT(weights), 1);
+    fill(weights, LOOPCD_COUNT(weights), WEIGHTS_SEED);
     for (size_t r = 0; r < MOST_ROWS; r++)
         fill(inputs[r], MOST_IN, r + 2);
     RUN(products_are_right_whatever_rows_share_them);
     RUN(every_isa_quantises_to_the_same_bytes);
     RUN(every_isa_and_stored_type_quantises_to_the_same_bytes);
     RUN(int4_is_within_2_percent_of_the_least_error);
+    RUN(int8_is_within_5_percent_of_the_least_error_at_any_scale);
+    RUN(the_largest_sums_of_a_rotation_do_not_overflow);
+    RUN(zeros_stay_zero_and_weights_too_large_are_refused);
     RUN(attention_is_right_whatever_queries_share_it);
     RUN(a_value_of_any_size_reaches_only_those_who_see_it);
     RUN(small_weights_beside_a_large_one_still_count);

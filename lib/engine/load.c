@@ -131,8 +131,8 @@ static int32_t report_faults(const loader *call, char *error) {
             not_finite = source;
     }
     if (not_finite)
-        return LOOPCD_FAIL(error, LOOPCD_NOT_FINITE, "tensor %s holds NaN or infinity",
-                           not_finite->name);
+        return LOOPCD_FAIL(error, LOOPCD_NOT_FINITE,
+                           "tensor %s holds NaN, infinity or a huge value", not_finite->name);
     return LOOPCD_OK;
 }
 

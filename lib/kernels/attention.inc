@@ -157,8 +157,8 @@ LOOPCD_INLINE float round_to_two_digits(attention *a, size_t query, size_t size,
         vi_store_bytes(highs + at, high);
         vi_store_bytes(lows + at, low);
         *total = vf_fma(weights, vf_load(a->unscales + at), *total);
-        mass = vi_join(mass, high, 0);
-        low_mass = vi_join(low_mass, low, 0);
+        mass = vi_add(mass, high);
+        low_mass = vi_add(low_mass, low);
     }
     return vf_sum(vf_fma(vf_from_int(low_mass), vf_set(1.0f / DIGIT), vf_from_int(mass)));
 }
@@ -178,7 +178,7 @@ LOOPCD_INLINE float round_to_one_digit(attention *a, size_t query, size_t size, 
         const vi digit = vi_round(vf_fma(vf_load(dither), vf_set(DITHER_STEP), weights));
         vi_store_bytes(digits + at, digit);
         *total = vf_fma(weights, vf_load(a->unscales + at), *total);
-        mass = vi_join(mass, digit, 0);
+        mass = vi_add(mass, digit);
     }
     return vf_sum(vf_from_int(mass));
 }

@@ -21,6 +21,7 @@ typedef __m256i apart;
 #define part_sub _mm256_sub_ps
 #define part_mul _mm256_mul_ps
 #define part_div _mm256_div_ps
+#define part_sqrt _mm256_sqrt_ps
 #define part_fma _mm256_fmadd_ps
 #define part_max _mm256_max_ps
 #define part_min _mm256_min_ps
@@ -28,6 +29,13 @@ typedef __m256i apart;
 #define part_from_int(x) _mm256_cvtepi32_ps(from_part(x))
 #define part_round(x) to_part(_mm256_cvtps_epi32(x))
 #define part_set_int(x) to_part(_mm256_set1_epi32(x))
+#define part_load_int(from) to_part(_mm256_loadu_si256((const void *)(from)))
+
+#define pairs_add(a, b) to_part(_mm256_add_epi16(from_part(a), from_part(b)))
+#define pairs_sub(a, b) to_part(_mm256_sub_epi16(from_part(a), from_part(b)))
+#define pairs_mul(a, b) to_part(_mm256_mulhrs_epi16(from_part(a), from_part(b)))
+#define pairs_max(a, b) to_part(_mm256_max_epi16(from_part(a), from_part(b)))
+#define pairs_min(a, b) to_part(_mm256_min_epi16(from_part(a), from_part(b)))
 
 LOOPCD_INLINE fpart part_load(const void *from) {
     return _mm256_loadu_ps(from);
@@ -74,12 +82,6 @@ LOOPCD_INLINE ipart part_join(ipart low, ipart high, int bits) {
     return to_part(_mm256_add_epi32(from_part(low), _mm256_slli_epi32(from_part(high), bits)));
 }
 
-LOOPCD_INLINE fpart part_look_up(const float *table, ipart n) {
-    return _mm256_blendv_ps(_mm256_permutevar8x32_ps(part_load(table), from_part(n)),
-                            _mm256_permutevar8x32_ps(part_load(table + 8), from_part(n)),
-                            _mm256_castsi256_ps(_mm256_slli_epi32(from_part(n), 28)));
-}
-
 LOOPCD_INLINE void part_store_int(void *to, ipart x) {
     _mm256_storeu_si256(to, from_part(x));
 }
@@ -96,10 +98,29 @@ LOOPCD_INLINE apart part_load_inputs(const void *from) {
     return _mm256_set1_epi32(four);
 }
 
-LOOPCD_INLINE __m256i load_levels(const void *from, bool high) {
-    const __m256i levels =
-        _mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)loopcd_int4_levels));
-    const __m256i pairs = _mm256_loadu_si256(from);
+LOOPCD_INLINE __m256i look_up_levels(__m256i bytes) {
     return _mm256_shuffle_epi8(
-        levels, _mm256_and_si256(high ? _mm256_srli_epi16(pairs, 4) : pairs, _mm256_set1_epi8(15)));
+        _mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)loopcd_int4_levels)), bytes);
+}
+
+LOOPCD_INLINE __m256i load_levels(const void *from, bool high) {
+    const __m256i pairs = _mm256_loadu_si256(from);
+    return look_up_levels(
+        _mm256_and_si256(high ? _mm256_srli_epi16(pairs, 4) : pairs, _mm256_set1_epi8(15)));
+}
+
+LOOPCD_INLINE ipart pairs_of(fpart low, fpart high) {
+    return to_part(_mm256_blend_epi16(_mm256_castps_si256(low),
+                                      _mm256_slli_epi32(_mm256_castps_si256(high), 16), 0xaa));
+}
+
+/* Each high byte looks up level 0. */
+LOOPCD_INLINE ipart pairs_levels(ipart numbers) {
+    return to_part(
+        _mm256_sub_epi16(look_up_levels(from_part(numbers)),
+                         _mm256_set1_epi16((int16_t)(256 * loopcd_int4_levels[0] + 128))));
+}
+
+LOOPCD_INLINE ipart pairs_dot(ipart sum, ipart a, ipart b) {
+    return to_part(_mm256_add_epi32(from_part(sum), _mm256_madd_epi16(from_part(a), from_part(b))));
 }

@@ -31,6 +31,7 @@ typedef __m512i apart;
 #define part_sub _mm512_sub_ps
 #define part_mul _mm512_mul_ps
 #define part_div _mm512_div_ps
+#define part_sqrt _mm512_sqrt_ps
 #define part_fma _mm512_fmadd_ps
 #define part_max _mm512_max_ps
 #define part_min _mm512_min_ps
@@ -39,8 +40,29 @@ typedef __m512i apart;
 #define part_round(x) to_part(_mm512_cvtps_epi32(x))
 #define part_set_int(x) to_part(_mm512_set1_epi32(x))
 #define part_store_int(to, x) _mm512_storeu_si512(to, from_part(x))
-#define part_look_up(table, n) _mm512_permutexvar_ps(from_part(n), _mm512_loadu_ps(table))
+#define part_load_int(from) to_part(_mm512_loadu_si512(from))
 #define part_load_int8 _mm512_loadu_si512
+
+#define pairs_add(a, b) to_part(_mm512_add_epi16(from_part(a), from_part(b)))
+#define pairs_sub(a, b) to_part(_mm512_sub_epi16(from_part(a), from_part(b)))
+#define pairs_mul(a, b) to_part(_mm512_mulhrs_epi16(from_part(a), from_part(b)))
+#define pairs_max(a, b) to_part(_mm512_max_epi16(from_part(a), from_part(b)))
+#define pairs_min(a, b) to_part(_mm512_min_epi16(from_part(a), from_part(b)))
+#define pairs_dot(sum, a, b)                                                                       \
+    to_part(_mm512_dpwssd_epi32(from_part(sum), from_part(a), from_part(b)))
+
+LOOPCD_INLINE ipart pairs_of(fpart low, fpart high) {
+    const __m512i low_to_high = _mm512_set4_epi32(0x0d0c0000, 0x09080000, 0x05040000, 0x01000000);
+    return to_part(_mm512_mask_shuffle_epi8(_mm512_castps_si512(low), 0xcccccccccccccccc,
+                                            _mm512_castps_si512(high), low_to_high));
+}
+
+LOOPCD_INLINE ipart pairs_levels(ipart numbers) {
+    const __m256i levels = _mm256_cvtepu8_epi16(_mm_loadu_si128((const void *)loopcd_int4_levels));
+    return to_part(_mm512_permutexvar_epi16(
+        from_part(numbers),
+        _mm512_zextsi256_si512(_mm256_sub_epi16(levels, _mm256_set1_epi16(128)))));
+}
 
 LOOPCD_INLINE fpart part_load_bf16(const void *from) {
     const __m512i wide = _mm512_cvtepu16_epi32(_mm256_loadu_si256(from));

@@ -47,7 +47,8 @@ typedef struct {
     /* The largest magnitude; NaN if there is one. */
     float (*peak)(const float *x, size_t n);
 
-    /* Quantises one panel of `stored` into `out`. Returns whether its weights were finite. */
+    /* Quantises one panel of `stored` into `out`. Returns whether the sums of its weights' squares
+     * were finite. */
     bool (*quantise_panel)(uint8_t *out, const loopcd_matrix *stored, size_t panel,
                            loopcd_encoding encoding);
     /* Outputs `first` to `end` of a product by a stored matrix. */

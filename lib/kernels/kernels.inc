@@ -5,7 +5,8 @@
  *   PARTS                           the registers in a vector
  *   fpart, ipart                    a register of floats; of 32-bit integers
  *   wpart, apart                    a register of weights, four to a lane; four inputs, broadcast
- *   part_*                          the operations on those that lanes.inc uses
+ *   part_*                          the operations on those; lanes.inc describes most
+ *   pairs_*                         the operations on an ipart's 16-bit halves, listed in pairs.inc
  *   OFFSET_WEIGHTS                  1 if part_dot sees weights + 128, 0 if it sees them signed
  *   TILE_ROWS, TILE_PANELS          the integer tile that fits its registers (2, 4 or 6; 1, 2 or 4)
  *   EXACT_ROWS, EXACT_OUTPUTS       the float tile */
@@ -24,6 +25,7 @@
 #include "kernels/columns.inc"
 #include "kernels/elementwise.inc"
 #include "kernels/exact.inc"
+#include "kernels/pairs.inc"
 #include "kernels/weights.inc"
 
 const loopcd_float_kernels FLOATS = {

@@ -124,18 +124,8 @@ LOOPCD_INLINE void vi_store_bytes(int8_t *to, vi x) {
     EACH_PART part_store_bytes(to + i * PART_LANES, x.part[i]);
 }
 
-LOOPCD_INLINE void vi_store(uint8_t *to, vi x) {
-    EACH_PART part_store_int(to + i * PART_LANES * 4, x.part[i]);
-}
-
-/* low + high 2^bits, which may wrap. */
-LOOPCD_INLINE vi vi_join(vi low, vi high, int bits) {
-    RETURN_PARTS(vi, part_join(low.part[i], high.part[i], bits));
-}
-
-/* The entries of a table of 16 floats that the lanes' low four bits name. */
-LOOPCD_INLINE vf vf_look_up(const float *table, vi numbers) {
-    RETURN_PARTS(vf, part_look_up(table, numbers.part[i]));
+LOOPCD_INLINE vi vi_add(vi a, vi b) {
+    RETURN_PARTS(vi, part_join(a.part[i], b.part[i], 0));
 }
 
 LOOPCD_INLINE vw vw_load(const uint8_t *from) {

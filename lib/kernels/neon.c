@@ -31,6 +31,7 @@ typedef int8x16_t apart;
 #define part_sub vsubq_f32
 #define part_mul vmulq_f32
 #define part_div vdivq_f32
+#define part_sqrt vsqrtq_f32
 #define part_fma(a, b, c) vfmaq_f32(c, a, b)
 #define part_max vmaxq_f32
 #define part_min vminq_f32
@@ -39,8 +40,16 @@ typedef int8x16_t apart;
 #define part_round vcvtnq_s32_f32
 #define part_set_int vdupq_n_s32
 #define part_store_int(to, x) vst1q_u8(to, vreinterpretq_u8_s32(x))
+#define part_load_int(from) vreinterpretq_s32_u8(vld1q_u8((const uint8_t *)(from)))
 
-LOOPCD_INLINE fpart part_load(const uint8_t *from) {
+#define halves_of vreinterpretq_s16_s32
+#define pairs_add(a, b) vreinterpretq_s32_s16(vaddq_s16(halves_of(a), halves_of(b)))
+#define pairs_sub(a, b) vreinterpretq_s32_s16(vsubq_s16(halves_of(a), halves_of(b)))
+#define pairs_mul(a, b) vreinterpretq_s32_s16(vqrdmulhq_s16(halves_of(a), halves_of(b)))
+#define pairs_max(a, b) vreinterpretq_s32_s16(vmaxq_s16(halves_of(a), halves_of(b)))
+#define pairs_min(a, b) vreinterpretq_s32_s16(vminq_s16(halves_of(a), halves_of(b)))
+
+LOOPCD_INLINE fpart part_load(const void *from) {
     return vreinterpretq_f32_u8(vld1q_u8(from));
 }
 
@@ -81,11 +90,22 @@ LOOPCD_INLINE ipart part_join(ipart low, ipart high, int bits) {
         vmlaq_n_u32(vreinterpretq_u32_s32(low), vreinterpretq_u32_s32(high), 1U << bits));
 }
 
-LOOPCD_INLINE fpart part_look_up(const float *table, ipart n) {
-    const int32x4_t places =
-        vmlaq_n_s32(vdupq_n_s32(0x03020100), vandq_s32(n, vdupq_n_s32(15)), 0x04040404);
-    return vreinterpretq_f32_u8(
-        vqtbl4q_u8(vld1q_u8_x4((const uint8_t *)table), vreinterpretq_u8_s32(places)));
+LOOPCD_INLINE ipart pairs_of(fpart low, fpart high) {
+    return vsliq_n_s32(vreinterpretq_s32_f32(low), vreinterpretq_s32_f32(high), 16);
+}
+
+/* Each high byte looks up level 0. */
+LOOPCD_INLINE ipart pairs_levels(ipart numbers) {
+    const uint8x16_t bytes =
+        vqtbl1q_u8(vld1q_u8(loopcd_int4_levels), vreinterpretq_u8_s32(numbers));
+    return vreinterpretq_s32_s16(vsubq_s16(
+        vreinterpretq_s16_u8(bytes), vdupq_n_s16((int16_t)(256 * loopcd_int4_levels[0] + 128))));
+}
+
+LOOPCD_INLINE ipart pairs_dot(ipart sum, ipart a, ipart b) {
+    return vaddq_s32(sum,
+                     vpaddq_s32(vmull_s16(vget_low_s16(halves_of(a)), vget_low_s16(halves_of(b))),
+                                vmull_high_s16(halves_of(a), halves_of(b))));
 }
 
 LOOPCD_INLINE void part_store_bytes(void *to, ipart x) {

@@ -13,6 +13,8 @@
 #define EXACT_ROWS 2
 #define EXACT_OUTPUTS 1
 
+#define LEVEL(n) loopcd_int4_levels[(n)&15]
+
 #if (__GNUC__ >= 9 || defined(__clang__)) && !defined(LOOPCD_SCALAR_KERNELS)
 #define PARTS 4
 #define LANES_OF(type) type __attribute__((vector_size(4 * sizeof(type))))
@@ -21,8 +23,7 @@
 #define part_first(x) ((x)[0])
 #define part_swap(x, d) ((fpart){(x)[(d)&3], (x)[1 ^ ((d)&3)], (x)[2 ^ ((d)&3)], (x)[3 ^ ((d)&3)]})
 #define part_merge(a, b, d) choose_lanes(MASK(((upart){0, 1, 2, 3} & (uint32_t)(d)) == 0), a, b)
-#define part_look_up(t, n)                                                                         \
-    ((fpart){(t)[(n)[0] & 15], (t)[(n)[1] & 15], (t)[(n)[2] & 15], (t)[(n)[3] & 15]})
+#define look_up_levels(n) ((ipart){LEVEL((n)[0]), LEVEL((n)[1]), LEVEL((n)[2]), LEVEL((n)[3])})
 #else
 #define PARTS 16
 #define LANES_OF(type) type
@@ -31,7 +32,7 @@
 #define part_first(x) (x)
 #define part_swap(x, distance) (x)
 #define part_merge(a, b, distance) (a)
-#define part_look_up(table, n) ((table)[(n)&15])
+#define look_up_levels LEVEL
 #endif
 
 typedef LANES_OF(float) fpart;
@@ -96,6 +97,14 @@ LOOPCD_INLINE fpart part_peak(fpart a, fpart b) {
     return choose_lanes(MASK((ipart)bits_of(a) > (ipart)magnitude), a, floats_of(magnitude));
 }
 
+LOOPCD_INLINE fpart part_sqrt(fpart x) {
+    float lanes[LOOPCD_LANES / PARTS];
+    part_store(lanes, x);
+    for (size_t i = 0; i < LOOPCD_COUNT(lanes); i++)
+        lanes[i] = sqrtf(lanes[i]);
+    return part_load(lanes);
+}
+
 LOOPCD_INLINE fpart part_load_bf16(const uint8_t *from) {
     return floats_of(load_half_words(from) << 16);
 }
@@ -134,6 +143,56 @@ LOOPCD_INLINE void part_store_bytes(int8_t *to, ipart x) {
     memcpy(to, &bytes, sizeof bytes);
 }
 
+#define part_load_int(from) ((ipart)load_words(from))
+
+/* The body of a function that returns `expression` of each half of `a` and `b`, as x[i] and y[i].
+ * Compilers vectorise the loop. */
+#define RETURN_HALVES(expression)                                                                  \
+    int16_t x[sizeof(ipart) / 2], y[sizeof(ipart) / 2];                                            \
+    memcpy(x, &a, sizeof x);                                                                       \
+    memcpy(y, &b, sizeof y);                                                                       \
+    for (size_t i = 0; i < LOOPCD_COUNT(x); i++)                                                   \
+        x[i] = (int16_t)(expression);                                                              \
+    return part_load_int(x)
+
+LOOPCD_INLINE ipart pairs_add(ipart a, ipart b) {
+    RETURN_HALVES(x[i] + y[i]);
+}
+
+LOOPCD_INLINE ipart pairs_sub(ipart a, ipart b) {
+    RETURN_HALVES(x[i] - y[i]);
+}
+
+/* Put together from the product's two halves, which every vector unit can make. */
+LOOPCD_INLINE ipart pairs_mul(ipart a, ipart b) {
+    RETURN_HALVES(2 * (int16_t)(x[i] * y[i] >> 16) + ((((uint16_t)(x[i] * y[i]) >> 14) + 1) >> 1));
+}
+
+LOOPCD_INLINE ipart pairs_max(ipart a, ipart b) {
+    RETURN_HALVES(x[i] > y[i] ? x[i] : y[i]);
+}
+
+LOOPCD_INLINE ipart pairs_min(ipart a, ipart b) {
+    RETURN_HALVES(x[i] < y[i] ? x[i] : y[i]);
+}
+
+LOOPCD_INLINE ipart pairs_levels(ipart numbers) {
+    return pairs_sub(look_up_levels(numbers) | look_up_levels(numbers >> 16) << 16,
+                     part_set_int(0x800080));
+}
+
+LOOPCD_INLINE ipart pairs_of(fpart low, fpart high) {
+    return (ipart)((bits_of(low) & 0xffff) | bits_of(high) << 16);
+}
+
+LOOPCD_INLINE ipart low_half(ipart x) {
+    return (ipart)((upart)x << 16) >> 16;
+}
+
+LOOPCD_INLINE ipart pairs_dot(ipart sum, ipart a, ipart b) {
+    return sum + low_half(a) * low_half(b) + (a >> 16) * (b >> 16);
+}
+
 /* Two products fit in 16 bits, which is the widest multiply that every vector unit has. So a lane's
  * four bytes are kept as two pairs of 16-bit numbers: bytes 0 and 2, and bytes 1 and 3. */
 #if PARTS == 4
@@ -160,8 +219,8 @@ LOOPCD_INLINE wpart split_bytes(upart signed_bytes) {
 
 LOOPCD_INLINE ipart part_dot(ipart sum, wpart w, apart x) {
 #if PARTS == 4
-    const upart both = (upart)(w.even * x.even + w.odd * x.odd);
-    return sum + ((ipart)(both << 16) >> 16) + ((ipart)both >> 16);
+    const ipart both = (ipart)(w.even * x.even + w.odd * x.odd);
+    return sum + low_half(both) + (both >> 16);
 #else
     return sum + w.byte[0] * x.byte[0] + w.byte[1] * x.byte[1] + w.byte[2] * x.byte[2] +
            w.byte[3] * x.byte[3];

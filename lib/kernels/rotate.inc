@@ -7,6 +7,13 @@ static const float butterfly_signs[4][LOOPCD_LANES] = {
     {1, 1, 1, 1, 1, 1, 1, 1, -1, -1, -1, -1, -1, -1, -1, -1},
 };
 
+/* The steps of the transform among `count` things, at most 8. */
+#define EACH_BUTTERFLY(i, partner, count)                                                          \
+    EACH_OF (stage, 3)                                                                             \
+        EACH_OF (i, count)                                                                         \
+            for (size_t partner = i | (size_t)1 << stage; partner != i && partner < (count);       \
+                 partner = i)
+
 LOOPCD_INLINE vf hadamard_lanes(vf x) {
     EACH_OF (stage, 4)
         x = vf_fma(x, vf_load(butterfly_signs[stage]), vf_swap(x, (size_t)1 << stage));
@@ -16,15 +23,11 @@ LOOPCD_INLINE vf hadamard_lanes(vf x) {
 /* The stages between 1, 2, 4 or 8 vectors, which it stores `gap` apart. Returns their peaks.
  * Subtracting by a multiply-add gives the same bits, and shares the work among more of the CPU. */
 LOOPCD_INLINE vf hadamard_vectors(size_t count, float *out, size_t gap, vf *x) {
-    EACH_OF (stage, 3)
-        EACH_OF (i, count) {
-            const size_t partner = i | (size_t)1 << stage;
-            if (partner != i && partner < count) {
-                const vf first = x[i];
-                x[i] = vf_add(first, x[partner]);
-                x[partner] = vf_fma(x[partner], vf_set(-1), first);
-            }
-        }
+    EACH_BUTTERFLY (i, partner, count) {
+        const vf first = x[i];
+        x[i] = vf_add(first, x[partner]);
+        x[partner] = vf_fma(x[partner], vf_set(-1), first);
+    }
     vf largest = vf_set(0);
     EACH_OF (i, count) {
         vf_store(out + i * gap, x[i]);
@@ -33,29 +36,21 @@ LOOPCD_INLINE vf hadamard_vectors(size_t count, float *out, size_t gap, vf *x) {
     return largest;
 }
 
-LOOPCD_INLINE vf mix_some_groups(size_t count, float *x, size_t gap, size_t length) {
+LOOPCD_INLINE vf mix_some_groups(size_t count, float *x, size_t length) {
     vf vectors[8], largest = vf_set(0);
     EACH_VECTOR (at, length) {
         EACH_OF (i, count)
-            vectors[i] = vf_load(x + at + i * gap);
-        largest = vf_peak(largest, hadamard_vectors(count, x + at, gap, vectors));
+            vectors[i] = vf_load(x + at + i * length);
+        largest = vf_peak(largest, hadamard_vectors(count, x + at, length, vectors));
     }
     return largest;
 }
 
-/* The stages between 1, 2, 4 or 8 groups of `length` floats, `gap` apart. It raises the lanes
- * of `peaks`, unless that is NULL, to theirs. */
-LOOPCD_KERNEL void mix_groups(size_t count, float *x, size_t gap, size_t length, float *peaks) {
-    if (PARTS == 1 && count == 8 && !peaks) {
-        mix_some_groups(8, x, gap, length);
-        return;
-    }
-    const vf largest = count == 8   ? mix_some_groups(8, x, gap, length)
-                       : count == 4 ? mix_some_groups(4, x, gap, length)
-                       : count == 2 ? mix_some_groups(2, x, gap, length)
-                                    : mix_some_groups(1, x, gap, length);
-    if (peaks)
-        vf_store(peaks, vf_peak(vf_load(peaks), largest));
+/* The stages between 2, 4 or 8 groups of `length` floats. It writes their peaks. */
+LOOPCD_KERNEL void mix_groups(size_t count, float *x, size_t length, float *peaks) {
+    vf_store(peaks, count == 8   ? mix_some_groups(8, x, length)
+                    : count == 4 ? mix_some_groups(4, x, length)
+                                 : mix_some_groups(2, x, length));
 }
 
 /* Rotates groups of `count` neighbouring vectors, and then mixes the groups. */
@@ -74,8 +69,7 @@ LOOPCD_INLINE vf rotate_in_groups(size_t count, float *out, const float *x, size
             return peaks;
     }
     float peaks[LOOPCD_LANES];
-    vf_store(peaks, vf_set(0));
-    mix_groups(size / group, out, group, group, peaks);
+    mix_groups(size / group, out, group, peaks);
     return vf_load(peaks);
 }
 
