@@ -8,9 +8,11 @@
 #define LEAST_SHARED_FLOATS 8192
 
 /* A worker with a band of rows to itself keeps their vectors in its own cache from one operation to
- * the next. But each then fetches all the weights, so a band needs this many rows for each worker.
- */
-#define BAND_ROWS_PER_WORKER 16
+ * the next. But each then fetches all the weights, so a band needs this many rows for each worker;
+ * fewer in a narrow model, where handing vectors over is a larger share of the time. */
+static size_t least_band_rows(const loopcd_shape *shape, size_t n_workers) {
+    return loopcd_min(16, loopcd_max(8, shape->width / 64)) * n_workers;
+}
 
 typedef struct {
     size_t x, narrow, wide, input, all; /* bytes */
@@ -175,7 +177,7 @@ static void start_operation(loopcd_pass *pass, size_t n_workers) {
     const loopcd_operation *operation = pass->operation;
     const bool all_needed = pass->section < shape->n_layers[pass->stage] || operation->feeds_cache;
     pass->n_active = all_needed ? pass->n_items : pass->n_live;
-    pass->n_bands = pass->n_active / n_workers >= BAND_ROWS_PER_WORKER * n_workers ? n_workers : 1;
+    pass->n_bands = pass->n_active / n_workers >= least_band_rows(shape, n_workers) ? n_workers : 1;
     if (pass->n_active == 0)
         loopcd_job_start(&pass->job, 1, item_tile, pass, 0);
     else if (operation->kind == LOOPCD_PRODUCT)
