@@ -283,6 +283,16 @@ LOOPCD_API int32_t loopcd_score(loopcd_session *session, const int32_t *tokens,
                                 const loopcd_options *const *settings, size_t n_settings,
                                 float *logprobs, int32_t *best, size_t capacity, char *error);
 
+/* Guides `n_rows` vocabularies of logits as generation would, by the session's options and on its
+ * threads, but with no hook. `z_1` may be NULL if guidance is off or hidden. `guided`, which may be
+ * either input, receives the logits. `log_totals` receives each row's log sum exp: a logit less
+ * this is its token's log-probability. `best` receives each row's `n_best` likeliest tokens, at
+ * most 20, best first and with -1 for masked ones. Any output may be NULL. Logits that are no
+ * distribution are LOOPCD_NOT_FINITE. */
+LOOPCD_API int32_t loopcd_guide(loopcd_session *session, const float *z_1, const float *z_R,
+                                size_t n_rows, float *guided, double *log_totals, int32_t *best,
+                                size_t n_best, char *error);
+
 /* Picks the token that follows the session's history from a vocabulary of guided `logits`, as
  * generation would: by the session's sampling options, with noise keyed by seed and position. The
  * token is not appended. NaN, +infinity or nothing but -infinity is LOOPCD_NOT_FINITE. */
@@ -300,10 +310,6 @@ LOOPCD_API int32_t loopcd_combine(float *out, const float *z_1, const float *z_R
 /* cap (1 - (p_first - p_second)), from the two largest entries of softmax(z_R). Returns NaN if
  * there is no such distribution, which loopcd_combine then refuses. */
 LOOPCD_API float loopcd_adaptive_omega(const float *z_R, size_t n_vocab, float cap);
-
-/* log sum exp(logits): a logit less this is its token's log-probability. Returns NaN if they are no
- * distribution. */
-LOOPCD_API double loopcd_log_total(const float *logits, size_t n_vocab);
 
 /* Splits the contrast z_R - z_1 into `parallel` times z_R, a change of temperature, and the rest,
  * `orthogonal`, a re-ranking; each vector is first centred on its mean. Masked entries are left out

@@ -89,11 +89,9 @@ static void score_tile(void *argument, size_t index, size_t worker) {
         loopcd_counter_add(&job->n_not_finite, 1);
     for (size_t setting = 0; row->logits[0] && setting < job->n_settings; setting++) {
         const loopcd_decoder *decoder = &job->decoders[setting];
-        const int32_t status =
-            loopcd_guide(network->scans, &decoder->rule, guided, row->logits[decoder->reference],
-                         row->logits[0], n_vocab);
         const float log_total =
-            status == LOOPCD_OK ? (float)loopcd_log_sum_exp(network->scans, guided, n_vocab) : NAN;
+            (float)loopcd_apply_and_total(network->scans, &decoder->rule, guided,
+                                          row->logits[decoder->reference], row->logits[0], n_vocab);
         if (!isfinite(log_total)) {
             loopcd_counter_add(&job->n_not_finite, 1);
             return;

@@ -241,22 +241,3 @@ int32_t loopcd_tap(loopcd_session *session, const int32_t *tokens, size_t n_toke
                                   shape->n_vocab, error));
     return run_step(&call, tokens, &n_tokens, error);
 }
-
-int32_t loopcd_sample(loopcd_session *session, const float *logits, int32_t *token, char *error) {
-    LOOPCD_TRY(loopcd_check_sessions(&session, 1, error));
-    if (!logits || !token)
-        return LOOPCD_FAIL(error, LOOPCD_BAD_ARGUMENT, "%s is NULL", logits ? "token" : "logits");
-    const loopcd_network *network = &session->model->network;
-    const loopcd_room room = {.n_floats = loopcd_draw_scratch(network->shape.n_vocab)};
-    session->leader = NULL;
-    if (!loopcd_round_reset(&session->round, network, &session->allocator, room))
-        return LOOPCD_NO_MEMORY(error, "sampling");
-    loopcd_candidate winner;
-    if (!loopcd_draw(network->scans, &session->settings.decoder.sampler, logits,
-                     network->shape.n_vocab, session->pipeline.tree.length, session->round.floats,
-                     &winner, 1))
-        return LOOPCD_FAIL(error, LOOPCD_NOT_FINITE,
-                           "the logits hold NaN or +infinity, or are all masked");
-    *token = winner.token;
-    return LOOPCD_OK;
-}

@@ -219,6 +219,7 @@ static void a_reserved_session_allocates_nothing(void) {
         int32_t token = 0;
         OK(loopcd_step(session, tokens, COUNT(tokens), N_NEW, NULL, logits, COUNT(logits),
                        message));
+        OK(loopcd_guide(session, logits, logits, N_NEW, logits, NULL, NULL, 0, message));
         OK(loopcd_sample(session, logits, &token, message));
         CHECK(generate_reply(session, &token, 1).stop == LOOPCD_STOP_CONTEXT);
         OK(loopcd_session_truncate(session, 10, message));

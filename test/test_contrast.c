@@ -84,7 +84,7 @@ static void omega_zero_changes_no_bit(void) {
     CHECK(!loopcd_combine(out, z_1, z_R, n, 0, 0) && same_floats(out, z_R, n));
     for (int form = 0; form < 4; form++) {
         const loopcd_rule rule = {.adaptive = form & 1, .orthogonal = form & 2};
-        CHECK(!loopcd_guide(scans, &rule, other, NULL, z_R, n) && same_floats(other, z_R, n));
+        CHECK(!loopcd_apply_rule(scans, &rule, other, NULL, z_R, n) && same_floats(other, z_R, n));
     }
 }
 
@@ -100,11 +100,11 @@ static void bad_input_is_refused(void) {
         CHECK(loopcd_split(out, &parallel, z_1, z_R, n) == LOOPCD_NOT_FINITE);
         CHECK((loopcd_combine(out, z_1, z_R, n, 0, 0) == LOOPCD_NOT_FINITE) == in_final);
         CHECK(!isnan(loopcd_adaptive_omega(z_R, n, 1)) == !in_final);
-        CHECK(!isfinite(loopcd_log_total(z_R, n)) == in_final);
+        CHECK(!isfinite(loopcd_log_sum_exp(scans, z_R, n)) == in_final);
     }
     const float none[] = {-INFINITY, -INFINITY}, huge[] = {3e38F, 0}, zeros[] = {0, 0};
     CHECK(isnan(loopcd_adaptive_omega(none, 2, 1)) && isnan(loopcd_adaptive_omega(NULL, 2, 1)));
-    CHECK(isnan(loopcd_log_total(none, 2)) && isnan(loopcd_log_total(NULL, 2)));
+    CHECK(isnan(loopcd_log_sum_exp(scans, none, 2)));
     CHECK(!loopcd_combine(out, none, none, 2, 1, 0.5F) && same_floats(out, none, 2));
     CHECK(loopcd_combine(out, zeros, huge, 2, 1, 0) == LOOPCD_NOT_FINITE);
     CHECK(loopcd_combine(out, zeros, zeros, 2, NAN, 0) == LOOPCD_NOT_FINITE);
@@ -141,7 +141,7 @@ static void adaptive_strength_follows_the_margin(void) {
         CHECK(near(loopcd_log_sum_exp(scans, z_R, n), total, 2e-6));
 
         const loopcd_rule rule = {.omega = 1.5F, .alpha = 1e-6F, .adaptive = true};
-        CHECK(!loopcd_guide(scans, &rule, out, z_1, z_R, n));
+        CHECK(!loopcd_apply_rule(scans, &rule, out, z_1, z_R, n));
         CHECK(!loopcd_combine(other, z_1, z_R, n, omega, rule.alpha) && same_floats(out, other, n));
     }
     CHECK(loopcd_adaptive_omega((const float[]){1, 5, 5}, 3, 0.5F) == 0.5F);
@@ -171,7 +171,7 @@ static void split_is_a_projection(void) {
         }
         float parallel = 0;
         const loopcd_rule rule = {.omega = 0.75F, .orthogonal = true};
-        REQUIRE(!loopcd_guide(scans, &rule, other, z_1, z_R, n));
+        REQUIRE(!loopcd_apply_rule(scans, &rule, other, z_1, z_R, n));
         memcpy(out, z_1, n * sizeof(float));
         REQUIRE(!loopcd_split(out, &parallel, out, z_R, n));
         CHECK(near(parallel, cd / cc, 1e-6));
@@ -212,11 +212,10 @@ static void every_register_width_gives_the_same_bits(void) {
             const loopcd_scans *wide = loopcd_scans_for(kernels->register_bits);
             const size_t n = sizes[s];
             make_logits(n);
-            REQUIRE(!loopcd_guide(plain, &rule, out, z_1, z_R, n));
-            REQUIRE(!loopcd_guide(wide, &rule, other, z_1, z_R, n));
+            REQUIRE(!loopcd_apply_rule(plain, &rule, out, z_1, z_R, n));
+            REQUIRE(!loopcd_apply_rule(wide, &rule, other, z_1, z_R, n));
             CHECK(same_floats(out, other, n));
-            CHECK(loopcd_log_sum_exp(plain, z_R, n) == loopcd_log_total(z_R, n));
-            CHECK(loopcd_log_total(z_R, n) == loopcd_log_sum_exp(wide, z_R, n));
+            CHECK(loopcd_log_sum_exp(plain, z_R, n) == loopcd_log_sum_exp(wide, z_R, n));
         }
 }
 

@@ -223,6 +223,7 @@ static void null_handles_are_refused(void) {
         loopcd_step_many(&session, 1, &token, (size_t[]){1}, (size_t[]){0}, NULL, NULL, 0, NULL),
         loopcd_tap(NULL, &token, 1, 0, &token, 1, NULL, 0, NULL, 0, NULL),
         loopcd_score(NULL, &token, NULL, NULL, 1, NULL, 1, NULL, NULL, 0, NULL),
+        loopcd_guide(NULL, NULL, NULL, 0, NULL, NULL, NULL, 0, NULL),
         loopcd_sample(NULL, NULL, NULL, NULL),
         loopcd_begin(NULL, &token, 1, NULL),
         loopcd_advance(&session, 1, 0, NULL),

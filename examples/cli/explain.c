@@ -26,7 +26,7 @@ static void json_change(json_writer *json, const explanation *whole, const chang
         json_bytes(json, "text", one->spelling.data, one->spelling.size);
         json_floats(json, "by_loop", one->by_loop, whole->n_loops);
         json_number(json, "guided", one->guided);
-        json_floats(json, "by_omega", one->by_strength, whole->rule.contrasts ? N_STRENGTHS : 0);
+        json_floats(json, "by_omega", one->by_strength, whole->contrasts ? N_STRENGTHS : 0);
         json_close(json, '}');
     }
     json_close(json, ']');
@@ -105,7 +105,7 @@ static void print_quoted(const char *text, size_t size, size_t columns) {
 }
 
 static void print_loops(const explanation *whole, const change *change, size_t first, size_t end) {
-    const bool with_guided = end == whole->n_loops && whole->rule.contrasts;
+    const bool with_guided = end == whole->n_loops && whole->contrasts;
     printf("   %-*s", TOKEN_COLUMNS, "% at loop");
     for (size_t loop = first; loop < end; loop++)
         printf(" %5zu", loop + 1);

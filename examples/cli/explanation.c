@@ -12,6 +12,7 @@ typedef struct {
     const loopcd_model *model;
     const explanation *explanation;
     loopcd_session *session; /* whose history ends here, which keys the sampling noise */
+    loopcd_session *guide;   /* empty; it only guides logits */
     const float *by_loop;    /* [loop][vocabulary] */
     const float *z_1, *z_R;
     float *scratch;
@@ -24,9 +25,19 @@ static int32_t pick(const moment *at, const float *logits) {
     return token;
 }
 
-static const float *guided_at(const moment *at, float omega) {
-    guide(&at->explanation->rule, omega, at->z_1, at->z_R, at->scratch);
-    return at->scratch;
+/* Leaves the guided logits in `scratch`, and returns their log sum exp. */
+static double guide_at(const moment *at, float omega) {
+    char error[LOOPCD_ERROR_MAX];
+    loopcd_options *options = new_options();
+    set_option(options, "guidance", "fixed");
+    set_number(options, "reference", (double)at->explanation->reference);
+    set_number(options, "omega", omega);
+    require(loopcd_session_configure(at->guide, options, error), error);
+    loopcd_options_free(options);
+    double log_total = 0;
+    require(loopcd_guide(at->guide, at->z_1, at->z_R, 1, at->scratch, &log_total, NULL, 0, error),
+            error);
+    return log_total;
 }
 
 /* Bisects between 0, where the unguided pick wins, and the strength used, where it does not. */
@@ -34,7 +45,8 @@ static float find_flip(const moment *at, int32_t unguided, float used) {
     float holds = 0, loses = used;
     for (int i = 0; i < 16; i++) {
         const float middle = (holds + loses) / 2;
-        if (pick(at, guided_at(at, middle)) == unguided)
+        guide_at(at, middle);
+        if (pick(at, at->scratch) == unguided)
             holds = middle;
         else
             loses = middle;
@@ -61,51 +73,61 @@ static void add_candidate(change *change, const moment *at, int32_t token) {
                     .by_loop = allocate(at->explanation->n_loops, sizeof(float)), .guided = NAN};
 }
 
-static int32_t likeliest_other(const change *change, const float *logits, size_t n_vocab) {
-    int32_t best = -1;
-    for (int32_t token = 0; (size_t)token < n_vocab; token++) {
-        bool wanted = best < 0 || logits[token] > logits[best];
-        for (size_t i = 0; wanted && i < change->n_candidates; i++)
-            wanted = change->candidates[i].token != token;
-        best = wanted ? token : best;
-    }
-    return best;
+/* Fills the candidates with the likeliest others at the last loop. */
+static void add_likeliest(change *change, const moment *at) {
+    char error[LOOPCD_ERROR_MAX];
+    int32_t best[N_CANDIDATES];
+    require(loopcd_guide(at->session, NULL, at->z_R, 1, NULL, NULL, best, N_CANDIDATES, error),
+            error);
+    for (size_t i = 0; i < N_CANDIDATES && change->n_candidates < N_CANDIDATES; i++)
+        if (best[i] >= 0 && best[i] != change->candidates[0].token &&
+            best[i] != change->candidates[1].token)
+            add_candidate(change, at, best[i]);
 }
 
-static void probabilities(const change *change, const float *logits, size_t n_vocab,
-                          float out[N_CANDIDATES]) {
-    const double shift = loopcd_log_total(logits, n_vocab);
-    for (size_t i = 0; i < change->n_candidates; i++)
-        out[i] = (float)exp(logits[change->candidates[i].token] - shift);
+static float probability(const candidate *one, const float *logits, double log_total) {
+    return (float)exp(logits[one->token] - log_total);
+}
+
+static void study_loops(change *change, const moment *at) {
+    char error[LOOPCD_ERROR_MAX];
+    const explanation *whole = at->explanation;
+    double *log_totals = allocate(whole->n_loops, sizeof *log_totals);
+    require(loopcd_guide(at->session, NULL, at->by_loop, whole->n_loops, NULL, log_totals, NULL, 0,
+                         error),
+            error);
+    for (candidate *one = change->candidates; one < change->candidates + change->n_candidates;
+         one++)
+        for (size_t loop = 0; loop < whole->n_loops; loop++)
+            one->by_loop[loop] =
+                probability(one, at->by_loop + loop * whole->n_vocab, log_totals[loop]);
+    free(log_totals);
+}
+
+static void study_strengths(change *change, const moment *at) {
+    candidate *const end = change->candidates + change->n_candidates;
+    change->flip = find_flip(at, change->candidates[1].token, change->omega);
+    double log_total = guide_at(at, change->omega);
+    for (candidate *one = change->candidates; one < end; one++)
+        one->guided = probability(one, at->scratch, log_total);
+    for (size_t step = 0; step < N_STRENGTHS; step++) {
+        log_total = guide_at(at, at->explanation->most_omega * (float)step / (N_STRENGTHS - 1));
+        for (candidate *one = change->candidates; one < end; one++)
+            one->by_strength[step] = probability(one, at->scratch, log_total);
+    }
 }
 
 static change study_change(const moment *at, size_t position, int32_t unguided) {
     const explanation *whole = at->explanation;
-    const size_t n_vocab = whole->rule.n_vocab;
-    change change = {position, .omega = strength_for(&whole->rule, at->z_R), .flip = NAN};
+    change change = {position, .omega = whole->omega, .flip = NAN};
+    if (whole->adaptive)
+        change.omega = loopcd_adaptive_omega(at->z_R, whole->n_vocab, whole->omega);
     add_candidate(&change, at, whole->reply->tokens.ids[position]);
     add_candidate(&change, at, unguided);
-    while (change.n_candidates < smaller(N_CANDIDATES, n_vocab))
-        add_candidate(&change, at, likeliest_other(&change, at->z_R, n_vocab));
-
-    float p[N_CANDIDATES] = {0};
-    for (size_t loop = 0; loop < whole->n_loops; loop++) {
-        probabilities(&change, at->by_loop + loop * n_vocab, n_vocab, p);
-        for (size_t i = 0; i < change.n_candidates; i++)
-            change.candidates[i].by_loop[loop] = p[i];
-    }
-    if (!whole->rule.contrasts)
-        return change; /* the hidden form is no function of these logits */
-    change.flip = find_flip(at, unguided, change.omega);
-    probabilities(&change, guided_at(at, change.omega), n_vocab, p);
-    for (size_t i = 0; i < change.n_candidates; i++)
-        change.candidates[i].guided = p[i];
-    for (size_t step = 0; step < N_STRENGTHS; step++) {
-        const float omega = whole->most_omega * (float)step / (N_STRENGTHS - 1);
-        probabilities(&change, guided_at(at, omega), n_vocab, p);
-        for (size_t i = 0; i < change.n_candidates; i++)
-            change.candidates[i].by_strength[step] = p[i];
-    }
+    add_likeliest(&change, at);
+    study_loops(&change, at);
+    if (whole->contrasts) /* the hidden form is no function of these logits */
+        study_strengths(&change, at);
     return change;
 }
 
@@ -115,11 +137,12 @@ typedef struct {
     loopcd_session *inner;  /* gives a z_1 from inside a loop, which no tap can; else NULL */
 } readers;
 
-static readers open_readers(const loopcd_model *model, const guidance_rule *rule) {
+static readers open_readers(const loopcd_model *model, bool contrasts) {
     loopcd_options *options = new_options();
     set_option(options, "guidance", "off");
+    set_option(options, "alpha", "0");
     set_option(options, "taps", "all");
-    const bool inner = rule->contrasts && reference_is_inside_loop(model);
+    const bool inner = contrasts && reference_is_inside_loop(model);
     const readers readers = {new_session(model, options), inner ? new_session(model, NULL) : NULL};
     loopcd_options_free(options);
     return readers;
@@ -130,7 +153,7 @@ static readers open_readers(const loopcd_model *model, const guidance_rule *rule
 static float *read_every_loop(loopcd_session *tapped, const explanation *whole,
                               const int32_t *tokens, size_t n_tokens, size_t n) {
     char error[LOOPCD_ERROR_MAX];
-    const size_t n_loops = whole->n_loops, n_floats = n * n_loops * whole->rule.n_vocab;
+    const size_t n_loops = whole->n_loops, n_floats = n * n_loops * whole->n_vocab;
     int32_t *loops = allocate(n_loops, sizeof *loops);
     float *logits = allocate(n_floats, sizeof *logits);
     for (size_t i = 0; i < n_loops; i++)
@@ -156,7 +179,7 @@ static float *read_reference(loopcd_session *session, size_t n_vocab, const int3
 static void study_positions(explanation *out, moment at, const readers *readers,
                             const int32_t *tokens, size_t n_tokens, size_t first, size_t n) {
     char error[LOOPCD_ERROR_MAX];
-    const size_t n_vocab = out->rule.n_vocab, stride = out->n_loops * n_vocab,
+    const size_t n_vocab = out->n_vocab, stride = out->n_loops * n_vocab,
                  n_before = loopcd_session_history(readers->tapped, NULL) + n_tokens - n;
     float *logits = read_every_loop(readers->tapped, out, tokens, n_tokens, n);
     float *inner =
@@ -181,23 +204,27 @@ static void study_positions(explanation *out, moment at, const readers *readers,
 
 explanation explain_reply(const loopcd_model *model, const token_list *prompt,
                           const sample *reply) {
-    explanation out = {reply, rule_of(model, NULL),
+    explanation out = {reply, contrasts_logits(model, NULL),
+                       .adaptive = fact_is(model, NULL, "guidance", "adaptive"),
+                       .n_vocab = loopcd_model_vocab_size(model),
                        .n_loops = (size_t)fact_number(model, NULL, "loops")};
     if (fact_is(model, NULL, "guidance", "off"))
         return out;
     out.reference = (size_t)fact_number(model, NULL, "reference");
-    out.most_omega = copysignf(fmaxf(2, fabsf(out.rule.omega)), out.rule.omega);
+    out.omega = (float)fact_number(model, NULL, "omega");
+    out.most_omega = copysignf(fmaxf(2, fabsf(out.omega)), out.omega);
 
-    const readers readers = open_readers(model, &out.rule);
+    const readers readers = open_readers(model, out.contrasts);
     token_list tokens = {0};
     tokens_append(&tokens, prompt->ids, prompt->count);
     tokens_append(&tokens, reply->tokens.ids, reply->tokens.count);
     const size_t n_lead = prompt->count - 1, n_reply = reply->tokens.count,
-                 most = positions_per_call(out.n_loops * out.rule.n_vocab);
+                 most = positions_per_call(out.n_loops * out.n_vocab);
     const double total = (double)(n_lead + n_reply);
 
     progress_begin("reading every loop");
-    const moment at = {model, &out, .scratch = allocate(out.rule.n_vocab, sizeof(float))};
+    const moment at = {model, &out, .guide = new_session(model, NULL),
+                       .scratch = allocate(out.n_vocab, sizeof(float))};
     for (size_t first = 0; first < n_reply; first += most) {
         const size_t n = smaller(most, n_reply - first), end = n_lead + first + n,
                      start = first > 0 ? n_lead + first : 0;
@@ -207,6 +234,7 @@ explanation explain_reply(const loopcd_model *model, const token_list *prompt,
     progress_end();
 
     free(at.scratch);
+    loopcd_session_free(at.guide);
     free(tokens.ids);
     loopcd_session_free(readers.tapped);
     loopcd_session_free(readers.inner);

@@ -2,7 +2,6 @@
 #ifndef CLI_EXPLANATION_H
 #define CLI_EXPLANATION_H
 
-#include "logits.h"
 #include "reply.h"
 
 enum { N_CANDIDATES = 5, N_STRENGTHS = 41 };
@@ -27,9 +26,10 @@ typedef struct {
 
 typedef struct {
     const sample *reply;
-    guidance_rule rule;
-    size_t n_loops, reference;
-    float most_omega;
+    bool contrasts; /* the logits form; otherwise z_R is all there is */
+    bool adaptive;
+    size_t n_vocab, n_loops, reference;
+    float omega, most_omega;
     change *changes;
     size_t n_changes, changes_capacity;
 } explanation;

@@ -71,6 +71,16 @@ double session_number(const loopcd_session *session, const char *name) {
     return number;
 }
 
+bool contrasts_logits(const loopcd_model *model, const loopcd_options *options) {
+    return fact_is(model, options, "guidance", "adaptive") ||
+           fact_is(model, options, "guidance", "fixed");
+}
+
+size_t positions_per_call(size_t floats) {
+    const size_t fitting = ((size_t)32 << 20) / floats;
+    return fitting > 0 ? smaller(fitting, 128) : 1;
+}
+
 bool reference_is_inside_loop(const loopcd_model *model) {
     return fact_number(model, NULL, "reference-layer") < fact_number(model, NULL, "core-layers");
 }

@@ -24,6 +24,13 @@ bool fact_is(const loopcd_model *model, const loopcd_options *options, const cha
              const char *text);
 double session_number(const loopcd_session *session, const char *name);
 
+/* Whether guidance has the logits form, so that a step gives z_1. */
+bool contrasts_logits(const loopcd_model *model, const loopcd_options *options);
+
+/* How many positions' logits to ask for at once, if each has `floats`: full passes, in bounded
+ * memory. */
+size_t positions_per_call(size_t floats);
+
 /* Whether --reference-layer taps the reference before the end of its loop. */
 bool reference_is_inside_loop(const loopcd_model *model);
 

@@ -2,7 +2,7 @@
 #include "base/system.h"
 #include "commands.h"
 #include "input.h"
-#include "logits.h"
+#include "model.h"
 #include "progress.h"
 #include "sweep.h"
 
@@ -77,14 +77,15 @@ static void measure_loss(sweep *sweep, const pieces *text, measures *out) {
 typedef struct {
     loopcd_session *session;
     float *z_1, *z_R, *guided;
+    double *log_totals;
 } side;
 
 static side open_side(const loopcd_model *model, const sweep_pass *pass, size_t n_positions) {
-    const guidance_rule rule = rule_of(model, pass->options);
-    const size_t n_floats = n_positions * rule.n_vocab;
+    const size_t n_floats = n_positions * loopcd_model_vocab_size(model);
     return (side){new_session(model, pass->options),
-                  rule.contrasts ? allocate(n_floats, sizeof(float)) : NULL,
-                  allocate(n_floats, sizeof(float)), allocate(rule.n_vocab, sizeof(float))};
+                  contrasts_logits(model, pass->options) ? allocate(n_floats, sizeof(float)) : NULL,
+                  allocate(n_floats, sizeof(float)), allocate(n_floats, sizeof(float)),
+                  allocate(n_positions, sizeof(double))};
 }
 
 static void close_side(side *side) {
@@ -92,20 +93,24 @@ static void close_side(side *side) {
     free(side->z_1);
     free(side->z_R);
     free(side->guided);
+    free(side->log_totals);
 }
 
-/* KL(exact || quantised) at one position, each under the rule. */
-static double divergence_at(const side sides[2], size_t position, const guidance_rule *rule) {
-    const size_t n_vocab = rule->n_vocab, at = position * n_vocab;
-    double shift[2];
-    for (size_t i = 0; i < 2; i++) {
-        const float *z_1 = sides[i].z_1 ? sides[i].z_1 + at : NULL, *z_R = sides[i].z_R + at;
-        guide(rule, strength_for(rule, z_R), z_1, z_R, sides[i].guided);
-        shift[i] = loopcd_log_total(sides[i].guided, n_vocab);
-    }
+static void guide_side(const side *side, const loopcd_options *setting, size_t n_positions) {
+    char error[LOOPCD_ERROR_MAX];
+    require(loopcd_session_configure(side->session, setting, error), error);
+    require(loopcd_guide(side->session, side->z_1, side->z_R, n_positions, side->guided,
+                         side->log_totals, NULL, 0, error),
+            error);
+    require(loopcd_session_configure(side->session, NULL, error), error);
+}
+
+/* KL(exact || quantised) of the guided logits at one position. */
+static double divergence_at(const side sides[2], size_t position, size_t n_vocab) {
     double sum = 0;
-    for (size_t v = 0; v < n_vocab; v++) {
-        const double log_p = sides[0].guided[v] - shift[0], log_q = sides[1].guided[v] - shift[1];
+    for (size_t v = position * n_vocab; v < (position + 1) * n_vocab; v++) {
+        const double log_p = sides[0].guided[v] - sides[0].log_totals[position];
+        const double log_q = sides[1].guided[v] - sides[1].log_totals[position];
         if (isfinite(log_p))
             sum += expf((float)log_p) * (log_p - log_q);
     }
@@ -116,7 +121,7 @@ static void compare_pass(const sweep *sweep, size_t index, const loopcd_model *e
                          const pieces *text, double *divergence) {
     char error[LOOPCD_ERROR_MAX];
     const sweep_pass *pass = &sweep->passes[index];
-    const size_t n_vocab = loopcd_model_vocab_size(exact), most = positions_per_call(4 * n_vocab);
+    const size_t n_vocab = loopcd_model_vocab_size(exact), most = positions_per_call(6 * n_vocab);
     const double n_tokens = (double)text->tokens.count;
     side sides[2] = {open_side(exact, pass, most), open_side(sweep->model, pass, most)};
     for (size_t at = 0, n = 0; at < text->tokens.count; at += n) {
@@ -131,9 +136,10 @@ static void compare_pass(const sweep *sweep, size_t index, const loopcd_model *e
                     error);
         }
         for (size_t s = 0; s < pass->n_settings; s++) {
-            const guidance_rule rule = rule_of(sweep->model, sweep->settings[pass->settings[s]]);
+            for (size_t i = 0; i < 2; i++)
+                guide_side(&sides[i], sweep->settings[pass->settings[s]], n);
             for (size_t position = 0; position < n; position++)
-                divergence[pass->settings[s]] += divergence_at(sides, position, &rule) / n_tokens;
+                divergence[pass->settings[s]] += divergence_at(sides, position, n_vocab) / n_tokens;
         }
     }
     close_side(&sides[0]);

@@ -1,7 +1,7 @@
 // The log-probabilities of a prompt's own tokens, for `echo` with `logprobs`.
 //
 // loopcd_score would not do: it gives no log-probabilities for the alternatives, and it leaves no
-// cache to generate from. So this steps through the prompt and guides the logits itself.
+// cache to generate from. So this steps through the prompt and has its logits guided.
 #pragma once
 
 #include "job.hpp"

@@ -56,8 +56,8 @@ static void reference_of(float *part, const float *z_1, const float *z_R, size_t
     }
 }
 
-int32_t loopcd_guide(const loopcd_scans *scans, const loopcd_rule *rule, float *out,
-                     const float *z_1, const float *z_R, size_t n_vocab) {
+int32_t loopcd_apply_rule(const loopcd_scans *scans, const loopcd_rule *rule, float *out,
+                          const float *z_1, const float *z_R, size_t n_vocab) {
     float omega = rule->omega;
     if (rule->adaptive && omega != 0)
         omega = adaptive_omega(scans, z_R, n_vocab, omega);
@@ -68,4 +68,11 @@ int32_t loopcd_guide(const loopcd_scans *scans, const loopcd_rule *rule, float *
         z_1 = out;
     }
     return combine(scans, out, z_1, z_R, n_vocab, omega, rule->alpha);
+}
+
+double loopcd_apply_and_total(const loopcd_scans *scans, const loopcd_rule *rule, float *out,
+                              const float *z_1, const float *z_R, size_t n_vocab) {
+    return loopcd_apply_rule(scans, rule, out, z_1, z_R, n_vocab) == LOOPCD_OK
+               ? loopcd_log_sum_exp(scans, out, n_vocab)
+               : NAN;
 }

@@ -39,7 +39,3 @@ double loopcd_log_sum_exp(const loopcd_scans *scans, const float *logits, size_t
         return NAN;
     return peak.score + log(scans->mass(logits, n_vocab, peak.score, 1, NULL));
 }
-
-double loopcd_log_total(const float *logits, size_t n_vocab) {
-    return logits ? loopcd_log_sum_exp(loopcd_scans_at_hand(), logits, n_vocab) : NAN;
-}

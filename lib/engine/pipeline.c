@@ -133,8 +133,8 @@ void loopcd_pipeline_guide(const loopcd_pipeline *pipeline, loopcd_node *node) {
         node->z_R = NULL;
     if (z_1 == node->z_R)
         rule.omega = 0;
-    if (node->z_R && loopcd_guide(network->scans, &rule, node->guided, z_1, node->z_R,
-                                  network->shape.n_vocab) != LOOPCD_OK)
+    if (node->z_R && loopcd_apply_rule(network->scans, &rule, node->guided, z_1, node->z_R,
+                                       network->shape.n_vocab) != LOOPCD_OK)
         node->z_R = NULL;
 }
 

@@ -43,7 +43,7 @@ static void run(const job *work, size_t n, size_t position) {
         copy(out, z_R, n * sizeof(float));
         break;
     case GUIDE:
-        loopcd_guide(scans, &work->rule, out, z_1, z_R, n);
+        loopcd_apply_rule(scans, &work->rule, out, z_1, z_R, n);
         break;
     case LOG_SUM_EXP:
         out[0] = (float)loopcd_log_sum_exp(scans, z_R, n);
