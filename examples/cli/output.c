@@ -71,12 +71,26 @@ void json_floats(json_writer *json, const char *key, const float *values, size_t
     json_close(json, ']');
 }
 
+/* With commas between them. A printf for each would take as long as tokenizing did. */
+static void put_ids(FILE *out, const token_list *tokens) {
+    enum { BATCH = 512 };
+    for (size_t first = 0; first < tokens->count; first += BATCH) {
+        char text[BATCH * sizeof "2147483647"], *const end = text + sizeof text, *at = end;
+        for (size_t i = smaller(first + BATCH, tokens->count); i-- > first;) {
+            uint32_t id = (uint32_t)tokens->ids[i];
+            do
+                *--at = (char)('0' + id % 10);
+            while ((id /= 10) > 0);
+            if (i > 0)
+                *--at = ',';
+        }
+        fwrite(at, 1, (size_t)(end - at), out);
+    }
+}
+
 void json_tokens(json_writer *json, const char *key, const token_list *tokens) {
     json_open(json, key, '[');
-    for (size_t i = 0; i < tokens->count; i++) {
-        begin_value(json, NULL);
-        fprintf(json->out, "%d", (int)tokens->ids[i]);
-    }
+    put_ids(json->out, tokens);
     json_close(json, ']');
 }
 
@@ -123,7 +137,6 @@ void print_visible(const char *utf8, size_t size) {
 }
 
 void print_ids(const token_list *tokens) {
-    for (size_t i = 0; i < tokens->count; i++)
-        printf(i ? ",%d" : "%d", (int)tokens->ids[i]);
+    put_ids(stdout, tokens);
     putchar('\n');
 }
