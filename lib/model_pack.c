@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "engine/bind.h"
 #include "format/packed.h"
+#include "settings.h"
 
 static size_t spell_packed_options(const loopcd_model *model, char *out, size_t capacity) {
     const loopcd_value *values = model->options->values;
@@ -32,14 +33,21 @@ int32_t loopcd_model_pack(const loopcd_model *model, const char *path, char *err
     for (size_t i = 0; i < model->n_files; i++)
         files[i + 1] = (loopcd_packed_file){model->file_names[i], model->files[i]};
 
+    loopcd_settings settings;
+    LOOPCD_TRY(loopcd_settings_resolve(model, model->options, &settings, error));
     loopcd_arena scratch = {.allocator = model->arena.allocator};
-    loopcd_tensor *tensors;
-    size_t n_tensors;
+    loopcd_tensor *tensors = NULL;
+    size_t n_tensors = 0;
     int32_t status = loopcd_network_export(&model->network, &scratch, &tensors, &n_tensors, error);
+    const loopcd_packing plan = {.files = files,
+                                 .tensors = tensors,
+                                 .n_files = model->n_files + 1,
+                                 .n_tensors = n_tensors,
+                                 .team = &settings.team,
+                                 .progress = model->options->progress.report,
+                                 .user = model->options->progress.user};
     if (status == LOOPCD_OK)
-        status = loopcd_packed_write(path, files, model->n_files + 1, tensors, n_tensors,
-                                     &scratch.allocator, model->options->progress.report,
-                                     model->options->progress.user, error);
+        status = loopcd_packed_write(path, &plan, &scratch.allocator, error);
     loopcd_arena_free(&scratch);
     return status;
 }

@@ -33,8 +33,10 @@ static void the_checksum_is_xxh64(void) {
 }
 
 static int32_t pack(const loopcd_allocator *allocator, loopcd_progress_fn *progress, void *user) {
-    return loopcd_packed_write(forge_path("packed"), &config, 1, tensors, LOOPCD_COUNT(tensors),
-                               allocator, progress, user, error);
+    loopcd_team alone = {.n_workers = 1};
+    const loopcd_packing plan = {&config, tensors,  1,   LOOPCD_COUNT(tensors),
+                                 &alone,  progress, user};
+    return loopcd_packed_write(forge_path("packed"), &plan, allocator, error);
 }
 
 static int32_t read_all(loopcd_checkpoint *checkpoint) {

@@ -9,21 +9,34 @@
 #ifndef LOOPCD_FORMAT_PACKED_H
 #define LOOPCD_FORMAT_PACKED_H
 
+#include "base/parallel.h"
 #include "format/table.h"
 
 /* Raise it whenever the container, or the meaning of any tensor's bytes, changes. */
 #define LOOPCD_PACKED_VERSION 1
+
+#define LOOPCD_PACKED_FILE "file:"
+#define LOOPCD_PACKED_PADDING "padding:"
+#define LOOPCD_PACKED_CHECKSUMS "checksums"
+#define LOOPCD_PACKED_SUM sizeof(uint64_t)
 
 typedef struct {
     const char *name;
     loopcd_bytes bytes;
 } loopcd_packed_file;
 
-/* Writes the container atomically. `progress` may be NULL. */
-int32_t loopcd_packed_write(const char *path, const loopcd_packed_file *files, size_t n_files,
-                            const loopcd_tensor *tensors, size_t n_tensors,
-                            const loopcd_allocator *allocator, loopcd_progress_fn *progress,
-                            void *user, char *error);
+typedef struct {
+    const loopcd_packed_file *files;
+    const loopcd_tensor *tensors;
+    size_t n_files, n_tensors;
+    loopcd_team *team;
+    loopcd_progress_fn *progress; /* may be NULL */
+    void *user;
+} loopcd_packing;
+
+/* Writes the container atomically. */
+int32_t loopcd_packed_write(const char *path, const loopcd_packing *plan,
+                            const loopcd_allocator *allocator, char *error);
 
 /* Checks the version, the header and the padding, and lists the tensors. The table lives in `arena`
  * and borrows `file` and `name`. */
