@@ -54,7 +54,7 @@ static double products(size_t n_tokens, size_t n_out) {
     return n * fact(NULL, "token-products") + n * n * attention + 2 * (double)n_out * head;
 }
 
-/* Returns the bytes of weights that it read. */
+/* Returns the bytes of weights that it read after the prompt, which gives the first token. */
 static double generate(const int32_t *prompt, size_t n_prompt, size_t n_new) {
     double passes = 0;
     must(loopcd_options_set_number(request, "max-tokens", (double)n_new, error));
@@ -63,7 +63,7 @@ static double generate(const int32_t *prompt, size_t n_prompt, size_t n_new) {
     must(loopcd_session_get(session, "passes", &passes, NULL, 0, error));
     const double looped = fact(NULL, "pass-bytes");
     const double unlooped = fact(NULL, "token-bytes") - fact(NULL, "loops") * looped;
-    return passes * looped + fmin(passes, (double)n_new) * unlooped;
+    return passes * looped + fmin(passes, (double)n_new - 1) * unlooped;
 }
 
 static cost time_prompt(size_t n) {
@@ -74,7 +74,7 @@ static cost time_prompt(size_t n) {
 
 static cost time_decode(size_t n) {
     const double start = loopcd_now(), bytes = generate(tokens, SHORT_PROMPT, n);
-    return (cost){loopcd_now() - start, products(n, n), bytes, 0};
+    return (cost){loopcd_now() - start, products(n, n), fact(NULL, "token-bytes") + bytes, 0};
 }
 
 static cost time_turns(size_t n) {
