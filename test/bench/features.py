@@ -6,8 +6,9 @@ server- before it, it is that interface doing the same jobs, as far as the model
 decoded token guided and sampled. The rest are in OTHER_PARTS. The server's parts need `make server`
 and a model with a tokenizer, and others the Python packages that they name when skipped.
 
-A ratio is our time over the other's, so 1 is level. Each job runs once, so repeat a part before
-trusting a small difference. Ratios to memory can be below 1 where a looped block fits in the cache.
+A ratio is our time over the other's, so 1 is level. A job of under two seconds gives the median of
+ROUNDS runs, and a longer one runs once. Ratios to memory can be below 1 where a looped block fits
+in the cache.
 """
 
 import os

@@ -4,13 +4,23 @@ import json
 import math
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
+from operator import itemgetter
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 from features_engine import FEATURES, list_jobs, time_packing
 from features_inputs import SAMPLER
-from features_table import FRESH_MEMORY_TRIES, Table, cache_weights, need, time_in_c
+from features_table import (
+    FRESH_MEMORY_TRIES,
+    Table,
+    cache_weights,
+    median_line,
+    need,
+    time_in_c,
+    time_rounds_in_c,
+    typical,
+)
 from measure import Setup, output
 
 Timer = Callable[[int], float]  # the seconds that a job of some size takes
@@ -73,10 +83,11 @@ class Baseline:
     @cached_property
     def times(self) -> Times:
         cache_weights(self.folder)
-        folder = min(self._time_in_c(self.folder)[0]["seconds"] for _ in range(FRESH_MEMORY_TRIES))
+        folder = self._time_opening(self.folder)
         pack = time_packing(self.setup, self.folder, self.path, *self._words) if self.packs else 0
-        opening, *jobs = self._time_in_c(self.path, *self._list_jobs())
-        return Times(folder, pack, opening["seconds"] if self.packs else folder, jobs)
+        rounds = time_rounds_in_c(self.setup, self.path, self._words, list(self._list_jobs()))
+        jobs = [median_line(lines, itemgetter("seconds")) for lines in rounds]
+        return Times(folder, pack, self._time_opening(self.path) if self.packs else folder, jobs)
 
     def _list_jobs(self) -> Iterator[str]:
         """The engine's, cut down since each runs four times: int4 takes exact's shorter ones."""
@@ -84,8 +95,9 @@ class Baseline:
             name, size = job.split(":")
             yield f"{name}:{min(int(size), LARGEST_JOB.get(self.model, math.inf))}"
 
-    def _time_in_c(self, path: Path, *jobs: str) -> list[dict[str, Any]]:
-        return time_in_c(self.setup, path, *self._words, *jobs)
+    def _time_opening(self, path: Path) -> float:
+        tries = [time_in_c(self.setup, path, *self._words) for _ in range(FRESH_MEMORY_TRIES)]
+        return float(min(opening["seconds"] for (opening,) in tries))
 
     def table(self, interface: str) -> Table:
         return Table(f"{self.model}, {self.weights}, through {interface}")
@@ -102,4 +114,5 @@ class Baseline:
                 size, seconds = timing["size"], timing["seconds"]
                 with_opening = ("C with opening", self.times.open_path + seconds)
                 against = with_opening if opens else ("C", seconds)
-                table.add(FEATURES[timing["job"]], size, timer(size), against, timing["products"])
+                ours = typical(self.setup, timer, size)
+                table.add(FEATURES[timing["job"]], size, ours, against, timing["products"])

@@ -2,12 +2,12 @@
 
 import json
 import subprocess
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
 from features_baseline import Baseline, Timer
 from features_inputs import REPLY, SHORT_PROMPT, draw_ids, draw_message, draw_questions, draw_text
-from features_table import seconds_of, seconds_to_write
+from features_table import seconds_of, seconds_to_write, typical
 
 
 def run(baseline: Baseline) -> None:
@@ -26,7 +26,6 @@ def run(baseline: Baseline) -> None:
         ids = ",".join(map(str, draw_ids(n_prompt)))
         return launch(verb, "--tokens", ids, "--max-tokens", n_new)
 
-    @cache  # explain is held against it
     def decode(n_new: int) -> float:
         return generate("run", SHORT_PROMPT, n_new)
 
@@ -54,8 +53,8 @@ def run(baseline: Baseline) -> None:
     table = baseline.table("the command")
     baseline.compare(table, timers, opens=True)
     for size in (timing["size"] for timing in baseline.times.jobs if timing["job"] == "decode"):
-        seconds = generate("explain", SHORT_PROMPT, size)
-        table.add("explain, tokens", size, seconds, ("run", decode(size)))
+        seconds = typical(baseline.setup, partial(generate, "explain", SHORT_PROMPT), size)
+        table.add("explain, tokens", size, seconds, ("run", typical(baseline.setup, decode, size)))
     if baseline.packs:
         pack = partial(launch, "pack", model=baseline.folder)
         seconds = seconds_to_write(pack, baseline.scratch / "command.loopcd")

@@ -10,9 +10,11 @@ from features_table import (
     FRESH_MEMORY_TRIES,
     Table,
     cache_weights,
+    median_line,
     need,
     seconds_to_write,
     time_in_c,
+    time_rounds_in_c,
     weight_files,
 )
 from measure import Setup, output
@@ -79,10 +81,10 @@ def list_jobs(model: str, weights: str) -> list[str]:
     return jobs
 
 
-def limit(limits: dict[str, float], weights: str, timing: dict[str, Any]) -> tuple[str, float]:
+def limit(weights: str, timing: dict[str, Any]) -> tuple[str, float]:
     """Whichever of memory and arithmetic needs longer for a job."""
-    peak = limits["float_products_per_second" if weights == "exact" else "products_per_second"]
-    memory = timing["bytes"] / limits["bytes_per_second"]
+    peak = timing["float_products_per_second" if weights == "exact" else "products_per_second"]
+    memory = timing["bytes"] / timing["bytes_per_second"]
     arithmetic = timing["products"] / peak if peak else 0
     if peak and timing["prior_products"]:
         return "arithmetic, then memory", max(arithmetic, timing["prior_products"] / peak + memory)
@@ -119,13 +121,16 @@ def time_packing(setup: Setup, folder: Path, packed: Path, *options: str) -> flo
 def run(model: str, weights: str, setup: Setup) -> None:
     folder, jobs = need(setup.models / model), list_jobs(model, weights)
     jobs += LONG_JOBS.get(model, []) if weights == "int8" else []
-    table, limits = Table(f"{model}, {weights}, through C"), setup.limits()
+    table = Table(f"{model}, {weights}, through C")
 
     add_opening(table, "open folder, MB", setup, folder, f"weights={weights}")
-    _, *timings = time_in_c(setup, folder, f"weights={weights}", *jobs)
+    timings = [
+        median_line(lines, lambda line: line["seconds"] / limit(weights, line)[1])
+        for lines in time_rounds_in_c(setup, folder, [f"weights={weights}"], jobs, limits=True)
+    ]
     for timing in timings:
         if feature := FEATURES.get(timing["job"]):
-            against = limit(limits, weights, timing)
+            against = limit(weights, timing)
             table.add(feature, timing["size"], timing["seconds"], against, timing["products"])
     with TemporaryDirectory(dir=setup.build) as scratch:
         packed = Path(scratch, "model.loopcd")

@@ -2,6 +2,7 @@
 
 import json
 import os
+import statistics
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -16,6 +17,8 @@ QUESTIONS = DATA / "arc_challenge/requests.jsonl.gz"
 
 # Opening and packing take the best of these: the system's time to find memory varies tenfold.
 FRESH_MEMORY_TRIES = 3
+# One interruption can double a job of less than this many seconds, so it runs in every round.
+BRIEF = 2.0
 
 
 class MissingError(Exception):
@@ -36,6 +39,13 @@ def seconds_of(call: Callable[..., object], *arguments: object, repeats: int = 1
         call(*arguments)
         times.append(time.perf_counter() - start)
     return min(times)
+
+
+def typical(setup: Setup, timer: Callable[[int], float], size: int) -> float:
+    """The median of a brief job's rounds, or a long job's one time."""
+    first = timer(size)
+    more = range(setup.rounds - 1 if first < BRIEF else 0)
+    return statistics.median([first, *(timer(size) for _ in more)])
 
 
 def seconds_to_enter(make: Callable[[], AbstractContextManager[Any]]) -> float:
@@ -75,6 +85,28 @@ def time_in_c(setup: Setup, model: Path, *words: str) -> list[dict[str, Any]]:
     """The lines that features.c prints: opening, and then each job."""
     printed = output([setup.build / "bench/features", model, f"threads={setup.threads}", *words])
     return [json.loads(line) for line in printed.splitlines()]
+
+
+def time_rounds_in_c(
+    setup: Setup, model: Path, options: list[str], jobs: list[str], limits: bool = False
+) -> list[list[dict[str, Any]]]:
+    """Each job's lines: one, or one for each round if it is brief. A round is a new process. With
+    `limits`, each line also has those of the machine just before its round."""
+    lines: dict[str, list[dict[str, Any]]] = {}
+    for _ in range(setup.rounds):
+        machine = setup.limits() if limits else {}
+        for line in time_in_c(setup, model, *options, *jobs)[1:]:
+            lines.setdefault(f"{line['job']}:{line['size']}", []).append(line | machine)
+        jobs = [job for job in jobs if lines[job][0]["seconds"] < BRIEF]
+        if not jobs:
+            break
+    return list(lines.values())
+
+
+def median_line(
+    lines: list[dict[str, Any]], key: Callable[[dict[str, Any]], float]
+) -> dict[str, Any]:
+    return sorted(lines, key=key)[len(lines) // 2]
 
 
 def spell_time(seconds: float) -> str:
