@@ -167,10 +167,11 @@ static int explain_main(const arguments *given) {
     if (!loopcd_model_tokenizer(model))
         spell_ids(&reply.samples[0]);
 
-    explanation whole = explain_reply(model, &prompt.tokens, &reply.samples[0]);
+    const bool json = flag_value(given, "json");
+    explanation whole = explain_reply(model, &prompt.tokens, &reply.samples[0], page || json);
     /* Neither a closed pipe nor a bad path may cost the other output. */
     const int page_error = page ? write_page(page, &whole, model, &prompt) : 0;
-    if (flag_value(given, "json")) {
+    if (json) {
         write_json(&(json_writer){.out = stdout}, &whole, model, &prompt);
     } else {
         print_marked_reply(&whole);

@@ -110,7 +110,7 @@ static void study_strengths(change *change, const moment *at) {
     double log_total = guide_at(at, change->omega);
     for (candidate *one = change->candidates; one < end; one++)
         one->guided = probability(one, at->scratch, log_total);
-    for (size_t step = 0; step < N_STRENGTHS; step++) {
+    for (size_t step = 0; at->explanation->with_curves && step < N_STRENGTHS; step++) {
         log_total = guide_at(at, at->explanation->most_omega * (float)step / (N_STRENGTHS - 1));
         for (candidate *one = change->candidates; one < end; one++)
             one->by_strength[step] = probability(one, at->scratch, log_total);
@@ -202,10 +202,12 @@ static void study_positions(explanation *out, moment at, const readers *readers,
     free(inner);
 }
 
-explanation explain_reply(const loopcd_model *model, const token_list *prompt,
-                          const sample *reply) {
-    explanation out = {reply, contrasts_logits(model, NULL),
+explanation explain_reply(const loopcd_model *model, const token_list *prompt, const sample *reply,
+                          bool with_curves) {
+    explanation out = {reply,
+                       contrasts_logits(model, NULL),
                        .adaptive = fact_is(model, NULL, "guidance", "adaptive"),
+                       .with_curves = with_curves,
                        .n_vocab = loopcd_model_vocab_size(model),
                        .n_loops = (size_t)fact_number(model, NULL, "loops")};
     if (fact_is(model, NULL, "guidance", "off"))

@@ -28,6 +28,7 @@ typedef struct {
     const sample *reply;
     bool contrasts; /* the logits form; otherwise z_R is all there is */
     bool adaptive;
+    bool with_curves; /* fills each candidate's by_strength */
     size_t n_vocab, n_loops, reference;
     float omega, most_omega;
     change *changes;
@@ -35,7 +36,8 @@ typedef struct {
 } explanation;
 
 /* Reads the prompt and the reply again, with every loop tapped. */
-explanation explain_reply(const loopcd_model *model, const token_list *prompt, const sample *reply);
+explanation explain_reply(const loopcd_model *model, const token_list *prompt, const sample *reply,
+                          bool with_curves);
 void free_explanation(explanation *explanation);
 
 /* A token's part of the reply. Where that is empty, a changed token is shown by its spelling. */
