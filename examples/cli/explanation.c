@@ -131,64 +131,72 @@ static change study_change(const moment *at, size_t position, int32_t unguided) 
     return change;
 }
 
-/* The sessions that read the prompt and the reply again. */
+/* The sessions that read the prompt and the reply again, and their logits for some positions. */
 typedef struct {
     loopcd_session *tapped; /* unguided, with a read-out of every loop */
     loopcd_session *inner;  /* gives a z_1 from inside a loop, which no tap can; else NULL */
+    int32_t *loops;
+    float *by_loop;   /* [position][loop][vocabulary] */
+    float *z_1, *z_R; /* of `inner` */
 } readers;
 
-static readers open_readers(const loopcd_model *model, bool contrasts) {
+static readers open_readers(const loopcd_model *model, const explanation *whole,
+                            size_t n_positions) {
+    const size_t n_floats = n_positions * whole->n_vocab;
     loopcd_options *options = new_options();
     set_option(options, "guidance", "off");
     set_option(options, "alpha", "0");
     set_option(options, "taps", "all");
-    const bool inner = contrasts && reference_is_inside_loop(model);
-    const readers readers = {new_session(model, options), inner ? new_session(model, NULL) : NULL};
+    readers readers = {new_session(model, options),
+                       .loops = allocate(whole->n_loops, sizeof(int32_t)),
+                       .by_loop = allocate(whole->n_loops * n_floats, sizeof(float))};
     loopcd_options_free(options);
+    for (size_t i = 0; i < whole->n_loops; i++)
+        readers.loops[i] = (int32_t)i + 1;
+    if (whole->contrasts && reference_is_inside_loop(model)) {
+        readers.inner = new_session(model, NULL);
+        readers.z_1 = allocate(n_floats, sizeof(float));
+        readers.z_R = allocate(n_floats, sizeof(float));
+    }
     return readers;
 }
 
-/* These two append tokens, and read out the last `n`. This returns logits as
- * [token][loop][vocabulary], for the caller to free. */
-static float *read_every_loop(loopcd_session *tapped, const explanation *whole,
-                              const int32_t *tokens, size_t n_tokens, size_t n) {
-    char error[LOOPCD_ERROR_MAX];
-    const size_t n_loops = whole->n_loops, n_floats = n * n_loops * whole->n_vocab;
-    int32_t *loops = allocate(n_loops, sizeof *loops);
-    float *logits = allocate(n_floats, sizeof *logits);
-    for (size_t i = 0; i < n_loops; i++)
-        loops[i] = (int32_t)i + 1;
-    require(
-        loopcd_tap(tapped, tokens, n_tokens, n, loops, n_loops, NULL, 0, logits, n_floats, error),
-        error);
-    free(loops);
-    return logits;
+static void close_readers(const readers *readers) {
+    loopcd_session_free(readers->tapped);
+    loopcd_session_free(readers->inner);
+    free(readers->loops);
+    free(readers->by_loop);
+    free(readers->z_1);
+    free(readers->z_R);
 }
 
-/* Returns z_1 as [token][vocabulary], for the caller to free. */
-static float *read_reference(loopcd_session *session, size_t n_vocab, const int32_t *tokens,
-                             size_t n_tokens, size_t n) {
+/* Appends tokens, and reads out the last `n`. */
+static void read_tokens(const readers *readers, const explanation *whole, const int32_t *tokens,
+                        size_t n_tokens, size_t n) {
     char error[LOOPCD_ERROR_MAX];
-    float *z_1 = allocate(n * n_vocab, sizeof *z_1), *z_R = allocate(n * n_vocab, sizeof *z_R);
-    require(loopcd_step(session, tokens, n_tokens, n, z_1, z_R, n * n_vocab, error), error);
-    free(z_R);
-    return z_1;
+    const size_t n_floats = n * whole->n_vocab;
+    require(loopcd_tap(readers->tapped, tokens, n_tokens, n, readers->loops, whole->n_loops, NULL,
+                       0, readers->by_loop, whole->n_loops * n_floats, error),
+            error);
+    if (readers->inner)
+        require(loopcd_step(readers->inner, tokens, n_tokens, n, readers->z_1, readers->z_R,
+                            n_floats, error),
+                error);
 }
 
-/* Feeds the tokens that lead up to `n` reply positions from `first` on, and studies those. */
-static void study_positions(explanation *out, moment at, const readers *readers,
-                            const int32_t *tokens, size_t n_tokens, size_t first, size_t n) {
+/* Studies the `n` reply positions from `first` on, which were read last. It goes backwards, so that
+ * one copy of the history can be cut to each. */
+static void study_positions(explanation *out, moment at, const readers *readers, size_t first,
+                            size_t n) {
     char error[LOOPCD_ERROR_MAX];
     const size_t n_vocab = out->n_vocab, stride = out->n_loops * n_vocab,
-                 n_before = loopcd_session_history(readers->tapped, NULL) + n_tokens - n;
-    float *logits = read_every_loop(readers->tapped, out, tokens, n_tokens, n);
-    float *inner =
-        readers->inner ? read_reference(readers->inner, n_vocab, tokens, n_tokens, n) : NULL;
-    for (size_t i = 0; i < n; i++) {
-        require(loopcd_session_copy(readers->tapped, &at.session, error), error);
+                 n_before = loopcd_session_history(readers->tapped, NULL) - n;
+    require(loopcd_session_copy(readers->tapped, &at.session, error), error);
+    for (size_t i = n; i-- > 0;) {
         require(loopcd_session_truncate(at.session, n_before + i + 1, error), error);
-        at.by_loop = logits + i * stride;
-        at.z_1 = inner ? inner + i * n_vocab : at.by_loop + (out->reference - 1) * n_vocab;
+        at.by_loop = readers->by_loop + i * stride;
+        at.z_1 = readers->inner ? readers->z_1 + i * n_vocab
+                                : at.by_loop + (out->reference - 1) * n_vocab;
         at.z_R = at.by_loop + stride - n_vocab;
         const int32_t unguided = pick(&at, at.z_R);
         if (unguided != out->reply->tokens.ids[first + i]) {
@@ -196,10 +204,13 @@ static void study_positions(explanation *out, moment at, const readers *readers,
                 reserve(out->changes, &out->changes_capacity, out->n_changes + 1, sizeof(change));
             out->changes[out->n_changes++] = study_change(&at, first + i, unguided);
         }
-        loopcd_session_free(at.session);
     }
-    free(logits);
-    free(inner);
+    loopcd_session_free(at.session);
+}
+
+static int by_position(const void *a, const void *b) {
+    const change *first = a, *second = b;
+    return (first->position > second->position) - (first->position < second->position);
 }
 
 explanation explain_reply(const loopcd_model *model, const token_list *prompt, const sample *reply,
@@ -216,12 +227,12 @@ explanation explain_reply(const loopcd_model *model, const token_list *prompt, c
     out.omega = (float)fact_number(model, NULL, "omega");
     out.most_omega = copysignf(fmaxf(2, fabsf(out.omega)), out.omega);
 
-    const readers readers = open_readers(model, out.contrasts);
     token_list tokens = {0};
     tokens_append(&tokens, prompt->ids, prompt->count);
     tokens_append(&tokens, reply->tokens.ids, reply->tokens.count);
     const size_t n_lead = prompt->count - 1, n_reply = reply->tokens.count,
                  most = positions_per_call(out.n_loops * out.n_vocab);
+    const readers readers = open_readers(model, &out, smaller(most, n_reply));
     const double total = (double)(n_lead + n_reply);
 
     progress_begin("reading every loop");
@@ -231,15 +242,17 @@ explanation explain_reply(const loopcd_model *model, const token_list *prompt, c
         const size_t n = smaller(most, n_reply - first), end = n_lead + first + n,
                      start = first > 0 ? n_lead + first : 0;
         progress_span((double)start / total, (double)end / total);
-        study_positions(&out, at, &readers, tokens.ids + start, end - start, first, n);
+        read_tokens(&readers, &out, tokens.ids + start, end - start, n);
+        study_positions(&out, at, &readers, first, n);
     }
     progress_end();
+    if (out.changes)
+        qsort(out.changes, out.n_changes, sizeof(change), by_position);
 
     free(at.scratch);
     loopcd_session_free(at.guide);
     free(tokens.ids);
-    loopcd_session_free(readers.tapped);
-    loopcd_session_free(readers.inner);
+    close_readers(&readers);
     return out;
 }
 
