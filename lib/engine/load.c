@@ -69,6 +69,12 @@ static size_t list_pieces(const loopcd_network *network, bool packed, load_piece
     return count;
 }
 
+/* Kernels prefetch, which does nothing until the pages are mapped. */
+static void map_pages(const uint8_t *data, size_t size) {
+    for (size_t at = 0; at < size; at += FAULT_BYTES)
+        (void)*(const volatile uint8_t *)(data + at);
+}
+
 /* These two return whether the values were finite. */
 static bool quantise_piece(const loader *call, const load_piece *piece, const loopcd_matrix *from) {
     const loopcd_matrix *to = &call->network->weights[piece->weight].matrix;
@@ -77,9 +83,7 @@ static bool quantise_piece(const loader *call, const load_piece *piece, const lo
     const size_t last_row = (from->n_out - 1) * from->stride;
     const size_t first_byte = loopcd_min(piece->first_panel * panel_bytes, last_row);
     const size_t end_byte = loopcd_min(end * panel_bytes, last_row);
-    /* The kernel prefetches, which does nothing until the pages are mapped. */
-    for (size_t at = first_byte; at < end_byte; at += FAULT_BYTES)
-        (void)*(const volatile uint8_t *)(from->data + at);
+    map_pages(from->data + first_byte, end_byte - first_byte);
     bool finite = true;
     for (size_t panel = piece->first_panel; finite && panel < end; panel++)
         finite = call->network->floats->quantise_panel((uint8_t *)to->data + panel * to->stride,
@@ -111,6 +115,8 @@ static void load_tile(void *argument, size_t tile, size_t worker) {
                                                 : !widen_weight(call->network->floats,
                                                                 (float *)weight->floats, &from);
     }
+    if (weight->kind == LOOPCD_MATRIX && weight->matrix.encoding == LOOPCD_STORED)
+        map_pages(weight->matrix.data, (weight->matrix.n_out - 1) * weight->matrix.stride);
     loopcd_counter_add(&call->n_done, 1);
 }
 

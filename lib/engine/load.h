@@ -15,8 +15,8 @@ typedef struct {
     void *argument;
 } loopcd_errand;
 
-/* Checks every tensor, then quantises or verifies each. The weights borrow from the checkpoint. Of
- * the options, only the progress callback is used. */
+/* Checks every tensor, then quantises, verifies or maps each. The weights borrow from the
+ * checkpoint. Of the options, only the progress callback is used. */
 int32_t loopcd_network_load(loopcd_network *network, loopcd_checkpoint *checkpoint,
                             loopcd_arena *arena, const loopcd_team *team,
                             const loopcd_options *options, loopcd_errand errand, char *error);
