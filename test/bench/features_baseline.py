@@ -84,7 +84,9 @@ class Baseline:
     def times(self) -> Times:
         cache_weights(self.folder)
         folder = self._time_opening(self.folder)
-        pack = time_packing(self.setup, self.folder, self.path, *self._words) if self.packs else 0
+        tries = range(FRESH_MEMORY_TRIES if self.packs else 0)
+        packings = [time_packing(self.setup, self.folder, self.path, *self._words) for _ in tries]
+        pack = min(packings, default=0)
         rounds = time_rounds_in_c(self.setup, self.path, self._words, list(self._list_jobs()))
         jobs = [median_line(lines, itemgetter("seconds")) for lines in rounds]
         return Times(folder, pack, self._time_opening(self.path) if self.packs else folder, jobs)

@@ -1,7 +1,7 @@
 """The engine through C, for each family and weight format, beside the machine's limits."""
 
 import os
-from functools import partial
+from operator import itemgetter
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -12,7 +12,7 @@ from features_table import (
     cache_weights,
     median_line,
     need,
-    seconds_to_write,
+    seconds_of,
     time_in_c,
     time_rounds_in_c,
     weight_files,
@@ -111,11 +111,19 @@ def add_opening(table: Table, feature: str, setup: Setup, model: Path, *options:
 
 def time_packing(setup: Setup, folder: Path, packed: Path, *options: str) -> float:
     """Leaves the packed file."""
-    times = []
+    packed.unlink(missing_ok=True)
+    return float(time_in_c(setup, folder, *options, f"pack:{packed}")[1]["seconds"])
+
+
+def add_packing(table: Table, setup: Setup, folder: Path, packed: Path, *options: str) -> None:
+    """The two take turns, so that each finds the system's memory as the other left it."""
+    ours, plain = [time_packing(setup, folder, packed, *options)], []
+    size = packed.stat().st_size
     for _ in range(FRESH_MEMORY_TRIES):
-        packed.unlink(missing_ok=True)
-        times.append(time_in_c(setup, folder, *options, f"pack:{packed}")[1]["seconds"])
-    return float(min(times))
+        packed.unlink()
+        plain.append(seconds_of(write_plainly, packed, size))
+        ours.append(time_packing(setup, folder, packed, *options))
+    table.add("pack, MB", size // 10**6, min(ours[1:]), ("write and fsync", min(plain)))
 
 
 def run(model: str, weights: str, setup: Setup) -> None:
@@ -134,12 +142,10 @@ def run(model: str, weights: str, setup: Setup) -> None:
             table.add(feature, timing["size"], timing["seconds"], against, timing["products"])
     with TemporaryDirectory(dir=setup.build) as scratch:
         packed = Path(scratch, "model.loopcd")
-        packing = time_packing(setup, folder, packed, f"weights={weights}")
+        add_packing(table, setup, folder, packed, f"weights={weights}")
         add_opening(table, "open packed, MB", setup, packed)
-        size = packed.stat().st_size
         decoding = next(timing for timing in timings if timing["job"] == "decode")
-        _, again = time_in_c(setup, packed, f"decode:{decoding['size']}")
+        (lines,) = time_rounds_in_c(setup, packed, [], [f"decode:{decoding['size']}"])
+        again = median_line(lines, itemgetter("seconds"))
         against = ("its folder", decoding["seconds"])
         table.add("decode from packed, tokens", again["size"], again["seconds"], against)
-        plain = seconds_to_write(partial(write_plainly, size=size), Path(scratch, "plain"))
-        table.add("pack, MB", size // 10**6, packing, ("write and fsync", plain))
