@@ -19,15 +19,12 @@ LOOPCD_INLINE void fetch_pieces(next_panel *next, size_t count, size_t n_sharing
 
 /* Among four vectors, trades two bits of the lane's number for the vector's. */
 LOOPCD_INLINE void trade_lanes(vf x[4], size_t first_distance) {
-    EACH_OF (stage, 2)
-        EACH_OF (i, 4) {
-            const size_t distance = first_distance << stage, partner = i | (size_t)1 << stage;
-            if (partner != i) {
-                const vf a = x[i], b = x[partner];
-                x[i] = vf_merge(a, vf_swap(b, distance), distance);
-                x[partner] = vf_merge(vf_swap(a, distance), b, distance);
-            }
-        }
+    EACH_BUTTERFLY (i, partner, 4) {
+        const size_t distance = first_distance * (partner - i);
+        const vf a = x[i], b = x[partner];
+        x[i] = vf_merge(a, vf_swap(b, distance), distance);
+        x[partner] = vf_merge(vf_swap(a, distance), b, distance);
+    }
 }
 
 /* BF16 stays two numbers to a lane, which halves the shuffling. */
