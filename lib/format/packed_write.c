@@ -108,7 +108,7 @@ static int32_t packed_head(const loopcd_table *table, loopcd_arena *arena, loopc
     return LOOPCD_OK;
 }
 
-/* The calling thread writes the tensors while the others find their checksums. */
+/* The calling thread writes the tensors while any others find their checksums. */
 typedef struct {
     const loopcd_packing *plan;
     loopcd_table table;
@@ -152,15 +152,30 @@ static void packed_sum_tile(void *argument, size_t tile, size_t worker) {
             tile + 1 < call->table.count ? call->table.tensors[tile].bytes : call->head);
 }
 
+/* These two write all but the last tensor, and find all but the last checksum. */
+static int32_t packed_side_by_side(packer *call) {
+    loopcd_job job;
+    loopcd_job_start(&job, call->plan->team->n_workers, packed_sum_tile, call, call->table.count);
+    job.errand = packed_emit_errand;
+    loopcd_job_run(&job, call->plan->team, INFINITY);
+    return call->status;
+}
+
+/* With no thread to work beside it, a tensor is written while its checksum has it in the cache. */
+static int32_t packed_in_turn(packer *call) {
+    for (size_t i = 0; i < call->table.count; i++) {
+        packed_sum_tile(call, i, 0);
+        if (i + 1 < call->table.count)
+            LOOPCD_TRY(packed_emit(call, call->table.tensors + i, call->table.tensors + i + 1));
+    }
+    return LOOPCD_OK;
+}
+
 static int32_t packed_fill(void *argument) {
     packer *call = argument;
     const size_t count = call->table.count;
     LOOPCD_TRY(loopcd_writer_append(call->writer, call->head.data, call->head.size, call->error));
-    loopcd_job job;
-    loopcd_job_start(&job, call->plan->team->n_workers, packed_sum_tile, call, count);
-    job.errand = packed_emit_errand;
-    loopcd_job_run(&job, call->plan->team, INFINITY);
-    LOOPCD_TRY(call->status);
+    LOOPCD_TRY(call->plan->team->crew ? packed_side_by_side(call) : packed_in_turn(call));
     call->sums[count] =
         loopcd_checksum((loopcd_bytes){(uint8_t *)call->sums, count * LOOPCD_PACKED_SUM});
     return packed_emit(call, call->table.tensors + count - 1, call->table.tensors + count);
