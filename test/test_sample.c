@@ -10,7 +10,7 @@
 #include <string.h>
 
 enum { MOST = 5000 };
-static float logits[MOST], scratch[2 * MOST + LOOPCD_SWEEP];
+static float logits[MOST], scratch[3 * MOST];
 static const loopcd_scans *scans; /* the widest that this CPU runs */
 
 static int descending(const void *a, const void *b) {
@@ -62,12 +62,17 @@ static void filters_match_sorting(void) {
         sampler.top_k = random_below(&state, 2) ? 0 : random_below(&state, n + 2);
         sampler.top_p = shares[random_below(&state, LOOPCD_COUNT(shares))];
         sampler.min_p = random_below(&state, 3) ? 0 : 0.05F;
-        const float cut = loopcd_filter_cut(scans, &sampler, logits, n, scratch);
+        float *tight = malloc(loopcd_draw_scratch(n) * sizeof *tight);
+        const loopcd_cut cut = loopcd_filter_cut(scans, &sampler, logits, n, tight);
         const float surely_kept = sorted_cut(&sampler, n, -1e-6);
         const float perhaps_kept = sorted_cut(&sampler, n, 1e-6);
-        CHECKF(cut <= surely_kept, "trial %d: %g is dropped", trial, surely_kept);
-        for (size_t i = 0; i < n; i++)
-            CHECKF(logits[i] < cut || logits[i] >= perhaps_kept, "trial %d: %g", trial, logits[i]);
+        CHECKF(cut.least <= surely_kept, "trial %d: %g is dropped", trial, surely_kept);
+        for (size_t i = 0; i < n; i++) {
+            const bool marked = !cut.blocks || cut.blocks[i / LOOPCD_SWEEP];
+            CHECKF(logits[i] < cut.least || (marked && logits[i] >= perhaps_kept), "trial %d: %g",
+                   trial, logits[i]);
+        }
+        free(tight);
     }
 }
 

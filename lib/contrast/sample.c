@@ -26,6 +26,16 @@ static inline float least_contender(double bar, double temperature, double x, fl
     return least > cut ? loopcd_sweep_floor(least) : cut;
 }
 
+/* The start of the first block from `at` on in which a logit may pass the cut; else n or more. */
+static inline size_t next_block(const loopcd_scans *scans, const float *logits, size_t at, size_t n,
+                                loopcd_cut cut) {
+    if (!cut.blocks)
+        return scans->find(logits, at, n, cut.least);
+    while (at < n && !cut.blocks[at / LOOPCD_SWEEP])
+        at += LOOPCD_SWEEP;
+    return at;
+}
+
 size_t loopcd_draw(const loopcd_scans *scans, const loopcd_sampler *sampler, const float *logits,
                    size_t n_vocab, size_t position, float *scratch, loopcd_candidate *out,
                    size_t most) {
@@ -33,8 +43,8 @@ size_t loopcd_draw(const loopcd_scans *scans, const loopcd_sampler *sampler, con
         return loopcd_top(scans, logits, n_vocab, out, most);
     if (most == 0)
         return 0;
-    const float cut = loopcd_filter_cut(scans, sampler, logits, n_vocab, scratch);
-    if (isnan(cut))
+    const loopcd_cut cut = loopcd_filter_cut(scans, sampler, logits, n_vocab, scratch);
+    if (isnan(cut.least))
         return 0;
     const uint64_t block_key = loopcd_noise_key(sampler->seed, LOOPCD_NOISE_BLOCK, position);
     const uint64_t token_key = loopcd_noise_key(sampler->seed, LOOPCD_NOISE_TOKEN, position);
@@ -43,11 +53,12 @@ size_t loopcd_draw(const loopcd_scans *scans, const loopcd_sampler *sampler, con
     float spare[LOOPCD_SWEEP];
     double bar = -INFINITY;
     size_t count = 0;
-    for (size_t at = 0; (at = scans->find(logits, at, n_vocab, cut)) < n_vocab;
+    for (size_t at = 0; (at = next_block(scans, logits, at, n_vocab, cut)) < n_vocab;
          at += LOOPCD_SWEEP) {
         const float *z = loopcd_sweep_read(logits, at, n_vocab, spare);
         const uint64_t bits = loopcd_noise_bits(block_key, at / LOOPCD_SWEEP);
-        const float least = least_contender(bar, temperature, uniform_of(bits) / LOOPCD_SWEEP, cut);
+        const float least =
+            least_contender(bar, temperature, uniform_of(bits) / LOOPCD_SWEEP, cut.least);
         if (loopcd_sweep_below(z, least))
             continue;
         const double shared = -log1p(-uniform_of(bits)) / LOOPCD_SWEEP;
@@ -56,7 +67,7 @@ size_t loopcd_draw(const loopcd_scans *scans, const loopcd_sampler *sampler, con
                 continue;
             const bool luckiest = j == bits % LOOPCD_SWEEP;
             const double own = luckiest ? 0 : uniform_of(loopcd_noise_bits(token_key, at + j));
-            if (z[j] < least_contender(bar, temperature, shared + own, cut))
+            if (z[j] < least_contender(bar, temperature, shared + own, cut.least))
                 continue;
             const float score = loopcd_sweep_floor(z[j] - temperature * log(shared - log1p(-own)));
             count = loopcd_rank(out, count, most, (loopcd_candidate){(int32_t)(at + j), score});

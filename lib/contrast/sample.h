@@ -13,9 +13,9 @@ typedef struct {
     uint64_t seed;
 } loopcd_sampler;
 
-/* The floats of scratch that loopcd_draw needs. */
+/* The floats of scratch that loopcd_draw needs: two vocabularies, and a byte for each block. */
 static inline size_t loopcd_draw_scratch(size_t n_vocab) {
-    return 2 * n_vocab + LOOPCD_SWEEP;
+    return 2 * n_vocab + LOOPCD_SWEEP + loopcd_ceil_div(n_vocab, LOOPCD_SWEEP * sizeof(float));
 }
 
 /* Draws the token at `position`. Writes the winner and then the runners-up, `most` at the most, and

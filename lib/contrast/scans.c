@@ -28,11 +28,17 @@ static inline void raise_block(float *restrict peaks, int32_t *restrict below, c
 static inline float scan_peaks(const float *logits, size_t n, float *out, size_t width) {
     float spare[LOOPCD_SWEEP], peak = -INFINITY;
     int32_t below[LOOPCD_SWEEP] = {0};
-    for (size_t i = 0; i < width; i++)
-        out[i] = -INFINITY;
-    for (size_t first = 0; first < n; first += width)
-        for (size_t i = 0; i < width && first + i < n; i += LOOPCD_SWEEP)
-            raise_block(out + i, below, loopcd_sweep_read(logits, first + i, n, spare));
+    for (size_t first = 0; first < width; first += LOOPCD_SWEEP) {
+        float peaks[LOOPCD_SWEEP];
+        for (size_t j = 0; j < LOOPCD_SWEEP; j++)
+            peaks[j] = -INFINITY;
+        size_t at = first;
+        for (; at + LOOPCD_SWEEP <= n; at += width)
+            raise_block(peaks, below, logits + at);
+        if (at < n)
+            raise_block(peaks, below, loopcd_sweep_read(logits, at, n, spare));
+        memcpy(out + first, peaks, sizeof peaks);
+    }
     for (size_t j = 0; j < LOOPCD_SWEEP; j++)
         if ((size_t)below[j] != loopcd_ceil_div(n, LOOPCD_SWEEP))
             return NAN;
