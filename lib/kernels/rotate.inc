@@ -20,57 +20,59 @@ LOOPCD_INLINE vf hadamard_lanes(vf x) {
     return x;
 }
 
-/* The stages between 1, 2, 4 or 8 vectors, which it stores `gap` apart. Returns their peaks.
+/* The stages between 1, 2, 4 or 8 registers, which it stores `gap` apart. Returns their peaks.
  * Subtracting by a multiply-add gives the same bits, and shares the work among more of the CPU. */
-LOOPCD_INLINE vf hadamard_vectors(size_t count, float *out, size_t gap, vf *x) {
+LOOPCD_INLINE fpart hadamard_parts(size_t count, float *out, size_t gap, fpart *x) {
     EACH_BUTTERFLY (i, partner, count) {
-        const vf first = x[i];
-        x[i] = vf_add(first, x[partner]);
-        x[partner] = vf_fma(x[partner], vf_set(-1), first);
+        const fpart first = x[i];
+        x[i] = part_add(first, x[partner]);
+        x[partner] = part_fma(x[partner], part_set(-1), first);
     }
-    vf largest = vf_set(0);
+    fpart largest = part_set(0);
     EACH_OF (i, count) {
-        vf_store(out + i * gap, x[i]);
-        largest = vf_peak(largest, x[i]);
+        part_store(out + i * gap, x[i]);
+        largest = part_peak(largest, x[i]);
     }
     return largest;
 }
 
-LOOPCD_INLINE vf mix_some_groups(size_t count, float *x, size_t length) {
-    vf vectors[8], largest = vf_set(0);
-    EACH_VECTOR (at, length) {
+LOOPCD_INLINE fpart mix_some_groups(size_t count, float *x, size_t length) {
+    fpart parts[8], largest = part_set(0);
+    for (size_t at = 0; at < length; at += PART_LANES) {
         EACH_OF (i, count)
-            vectors[i] = vf_load(x + at + i * length);
-        largest = vf_peak(largest, hadamard_vectors(count, x + at, length, vectors));
+            parts[i] = part_load(x + at + i * length);
+        largest = part_peak(largest, hadamard_parts(count, x + at, length, parts));
     }
     return largest;
 }
 
-/* The stages between 2, 4 or 8 groups of `length` floats. It writes their peaks. */
+/* The stages between 2, 4 or 8 groups of `length` floats. It writes a register of their peaks. */
 LOOPCD_KERNEL void mix_groups(size_t count, float *x, size_t length, float *peaks) {
-    vf_store(peaks, count == 8   ? mix_some_groups(8, x, length)
-                    : count == 4 ? mix_some_groups(4, x, length)
-                                 : mix_some_groups(2, x, length));
+    part_store(peaks, count == 8   ? mix_some_groups(8, x, length)
+                      : count == 4 ? mix_some_groups(4, x, length)
+                                   : mix_some_groups(2, x, length));
 }
 
-/* Rotates groups of `count` neighbouring vectors, and then mixes the groups. */
-LOOPCD_INLINE vf rotate_in_groups(size_t count, float *out, const float *x, size_t size) {
+/* Rotates groups of `count` neighbouring vectors, and then mixes the groups. Returns the peaks. */
+LOOPCD_INLINE fpart rotate_in_groups(size_t count, float *out, const float *x, size_t size) {
     const size_t group = count * LOOPCD_LANES;
     const vf scale = vf_set(1 / sqrtf((float)size));
     for (size_t first = 0; first < size; first += group) {
-        vf vectors[4];
-        EACH_OF (i, count) {
-            const size_t at = first + i * LOOPCD_LANES;
+        fpart parts[PARTS][4], peaks = part_set(0);
+        EACH_OF (k, count) {
+            const size_t at = first + k * LOOPCD_LANES;
             const vf factor = vf_mul(vf_load(loopcd_rotation_signs + at), scale);
-            vectors[i] = hadamard_lanes(vf_mul(vf_load(x + at), factor));
+            const vf vector = hadamard_lanes(vf_mul(vf_load(x + at), factor));
+            EACH_PART parts[i][k] = vector.part[i];
         }
-        const vf peaks = hadamard_vectors(count, out + first, LOOPCD_LANES, vectors);
+        EACH_PART peaks = part_peak(
+            peaks, hadamard_parts(count, out + first + i * PART_LANES, LOOPCD_LANES, parts[i]));
         if (size == group)
             return peaks;
     }
-    float peaks[LOOPCD_LANES];
+    float peaks[PART_LANES];
     mix_groups(size / group, out, group, peaks);
-    return vf_load(peaks);
+    return part_load(peaks);
 }
 
 /* Rotates the blocks from `first` to `end` of a row of `n` values, and returns their peak. `x` and
@@ -80,14 +82,17 @@ LOOPCD_KERNEL float rotate(float *out, const float *x, size_t n, size_t first, s
         loopcd_copy_padded(out, (end - first) * sizeof *x, x, (n - first) * sizeof *x);
         x = out;
     }
-    vf largest = vf_set(0);
+    fpart largest = part_set(0);
     for (size_t size; first < end; first += size, x += size, out += size) {
         size = loopcd_block_at(first, loopcd_padded(n));
-        largest = vf_peak(largest, size == 64  ? rotate_in_groups(4, out, x, 64) /* a common head */
-                                   : size > 64 ? rotate_in_groups(4, out, x, size)
-                                               : rotate_in_groups(1, out, x, size));
+        largest =
+            part_peak(largest, size == 64  ? rotate_in_groups(4, out, x, 64) /* a common head */
+                               : size > 64 ? rotate_in_groups(4, out, x, size)
+                                           : rotate_in_groups(1, out, x, size));
     }
-    return vf_largest_peak(largest);
+    vf peaks = vf_set(0);
+    peaks.part[0] = largest;
+    return vf_largest_peak(peaks);
 }
 
 LOOPCD_INLINE void flip_signs(float (*heads)[LOOPCD_MAX_HEAD], size_t count, size_t first,
