@@ -120,7 +120,7 @@ def as_ids(values: Tokens, what: str = "tokens") -> Ids:
 def as_logits(values: Any, what: str) -> Floats:
     if hasattr(values, "detach"):  # NumPy cannot read a PyTorch tensor in bfloat16 or on a GPU
         values = values.detach().float().cpu().numpy()
-    array = np.asarray(values, dtype=np.float32)
+    array = np.asarray(values, dtype=np.float32, order="C")
     if array.ndim == 0 or array.shape[-1] == 0:
         raise ArgumentError(f"{what}: found shape {array.shape}, expected (..., vocabulary)")
-    return np.require(array, requirements=["C_CONTIGUOUS", "ALIGNED"])
+    return array if array.flags.aligned else array.copy()

@@ -31,15 +31,15 @@ def combine(z_1: ArrayLike, z_R: ArrayLike, omega: ArrayLike, alpha: float = 0.0
     `omega` is one number, or one for each row as `adaptive_omega` gives.
     """
     early, final = _pair(z_1, z_R)
-    strengths = np.broadcast_to(np.asarray(omega, np.float32), final.shape[:-1])
-    if not np.isfinite(strengths).all():
-        raise ArgumentError(f"omega: found {omega!r}, expected finite numbers")
     if not 0 <= alpha <= 1:
         raise ArgumentError(f"alpha: found {alpha}, expected 0 to 1")
-    out = np.empty_like(final)
-    for row in np.ndindex(strengths.shape):
-        vectors = out[row].ctypes, early[row].ctypes, final[row].ctypes
-        _check(library.loopcd_combine(*vectors, final.shape[-1], strengths[row], alpha), row)
+    out, strengths = np.empty_like(final), np.empty(final.shape[:-1], np.float32)
+    strengths[...] = omega
+    for row, strength in np.ndenumerate(strengths):
+        if not math.isfinite(strength):
+            raise ArgumentError(f"omega: found {omega!r}, expected finite numbers")
+        vectors = out[row].ctypes.data, early[row].ctypes.data, final[row].ctypes.data
+        _check(library.loopcd_combine(*vectors, final.shape[-1], strength, alpha), row)
     return out
 
 
