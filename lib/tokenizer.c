@@ -5,6 +5,7 @@
 #include "base/utf8.h"
 #include "options.h"
 #include "text/chat.h"
+#include "text/tables.h"
 
 struct loopcd_tokenizer {
     loopcd_arena arena; /* holds this struct too */
@@ -100,8 +101,12 @@ static int32_t tokenizer_read(loopcd_checkpoint *checkpoint, loopcd_arena *scrat
                               loopcd_tokenizer **out, char *error) {
     const loopcd_json *root = NULL;
     const loopcd_json *config = NULL;
-    LOOPCD_TRY(loopcd_checkpoint_json(checkpoint, TOKENIZER_FILE, scratch, &root, error));
-    if (!root)
+    loopcd_bytes tables = {NULL, 0};
+    if (loopcd_checkpoint_is_packed(checkpoint))
+        LOOPCD_TRY(loopcd_checkpoint_file(checkpoint, LOOPCD_TABLES_FILE, &tables, error));
+    if (!tables.data)
+        LOOPCD_TRY(loopcd_checkpoint_json(checkpoint, TOKENIZER_FILE, scratch, &root, error));
+    if (!tables.data && !root)
         return LOOPCD_OK;
     LOOPCD_TRY(loopcd_checkpoint_json(checkpoint, TOKENIZER_CONFIG_FILE, scratch, &config, error));
 
@@ -111,7 +116,9 @@ static int32_t tokenizer_read(loopcd_checkpoint *checkpoint, loopcd_arena *scrat
         return LOOPCD_NO_MEMORY(error, "the tokenizer");
     *tokenizer = (loopcd_tokenizer){.arena = arena};
     *out = tokenizer;
-    LOOPCD_TRY(loopcd_pipeline_read(&tokenizer->pipeline, root, &tokenizer->arena, scratch, error));
+    loopcd_text_pipeline *pipeline = &tokenizer->pipeline;
+    LOOPCD_TRY(root ? loopcd_pipeline_read(pipeline, root, &tokenizer->arena, scratch, error)
+                    : loopcd_tables_read(pipeline, tables, &tokenizer->arena, error));
     LOOPCD_TRY(tokenizer_read_chat(tokenizer, checkpoint, config, error));
     tokenizer_find_facts(tokenizer, config);
     return LOOPCD_OK;
@@ -161,8 +168,13 @@ loopcd_bytes loopcd_tokenizer_piece(const loopcd_tokenizer *tokenizer, int32_t t
     const loopcd_vocabulary *vocabulary = &tokenizer->pipeline.vocabulary;
     if (token < 0 || (size_t)token >= vocabulary->n_ids)
         return (loopcd_bytes){vocabulary->pieces, 0};
-    const uint32_t *offset = vocabulary->offsets + token;
-    return (loopcd_bytes){vocabulary->pieces + offset[0], offset[1] - offset[0]};
+    return loopcd_token_bytes(vocabulary, (size_t)token);
+}
+
+int32_t loopcd_tokenizer_export(const loopcd_tokenizer *tokenizer, loopcd_arena *arena,
+                                loopcd_packed_file *out, char *error) {
+    out->name = LOOPCD_TABLES_FILE;
+    return loopcd_tables_write(&tokenizer->pipeline, arena, &out->bytes, error);
 }
 
 /* The checks that encoding, decoding and chat share. Zeroes the size of the result. */

@@ -3,6 +3,7 @@
 #define LOOPCD_TOKENIZER_H
 
 #include "format/checkpoint.h"
+#include "format/packed.h"
 
 /* The files that a tokenizer is read from, ended by NULL. */
 extern const char *const loopcd_tokenizer_files[];
@@ -28,5 +29,9 @@ const loopcd_tokenizer_facts *loopcd_tokenizer_describe(const loopcd_tokenizer *
 /* A token's bytes, which need not be whole UTF-8; a special token's spelling; nothing for an id
  * outside the vocabulary. */
 loopcd_bytes loopcd_tokenizer_piece(const loopcd_tokenizer *tokenizer, int32_t token);
+
+/* The file that lets a packed model open its tokenizer quickly. Its bytes live in `arena`. */
+int32_t loopcd_tokenizer_export(const loopcd_tokenizer *tokenizer, loopcd_arena *arena,
+                                loopcd_packed_file *out, char *error);
 
 #endif

@@ -1,6 +1,7 @@
 /* Tokens and conversations against what `tokenizers` and Transformers give: for the tiny fixtures,
- * and for the real vocabularies where they are at hand. */
+ * and for the real vocabularies where they are at hand; from tokenizer.json, and once packed. */
 #include "check.h"
+#include "forge.h"
 #include "text/vocabulary.h"
 #include "tokenizer.h"
 
@@ -51,6 +52,25 @@ static loopcd_tokenizer *load(const source *vocabulary, const source *chat) {
     loopcd_checkpoint_free(files);
     CHECKF(tokenizer, "%s: %s", vocabulary->folder, error);
     return tokenizer;
+}
+
+/* Frees a tokenizer, and gives the one that its tables and template make in a packed file. */
+static loopcd_tokenizer *repack(loopcd_tokenizer *tokenizer, const source *chat) {
+    const char *path = forge_path("vectors.packed");
+    loopcd_arena arena = {0};
+    loopcd_packed_file files[2] = {
+        [1] = {"tokenizer_config.json", file_of(chat, "tokenizer_config.json")}};
+    const loopcd_packing plan = {.files = files,
+                                 .n_files = files[1].bytes.data ? 2 : 1,
+                                 .team = &(loopcd_team){.n_workers = 1}};
+    loopcd_tokenizer *packed = NULL;
+    if (tokenizer && loopcd_tokenizer_export(tokenizer, &arena, files, error) == LOOPCD_OK &&
+        loopcd_packed_write(path, &plan, &system_allocator, error) == LOOPCD_OK)
+        loopcd_tokenizer_open(path, NULL, &packed, error);
+    CHECKF(packed, "%s: %s", chat->folder, error);
+    loopcd_arena_free(&arena);
+    loopcd_tokenizer_free(tokenizer);
+    return packed;
 }
 
 static bool tokens_are(size_t n, const loopcd_json *ids) {
@@ -214,9 +234,12 @@ static void fixtures_match(void) {
         source from;
         REQUIRE(open_source(&from, "test/fixtures", names[i]));
         loopcd_tokenizer *tokenizer = load(&from, &from);
-        CHECK(check_lines(tokenizer, &from, "text.jsonl", check_text) > 0);
-        CHECK(check_lines(tokenizer, &from, "chat.jsonl", check_chat) > 0 ||
-              strcmp(names[i], "parcae") == 0);
+        for (int packed = 0; packed < 2; packed++) {
+            tokenizer = packed ? repack(tokenizer, &from) : tokenizer;
+            CHECK(check_lines(tokenizer, &from, "text.jsonl", check_text) > 0);
+            CHECK(check_lines(tokenizer, &from, "chat.jsonl", check_chat) > 0 ||
+                  strcmp(names[i], "parcae") == 0);
+        }
         loopcd_tokenizer_free(tokenizer);
         loopcd_checkpoint_free(from.files);
     }
@@ -230,7 +253,8 @@ static void check_real(const char *name, const char *root, const char *folder, c
     if (open_source(&vectors, getenv("LOOPCD_DATA"), name) && open_source(&from, root, folder)) {
         loopcd_tokenizer *tokenizer = load(&from, hash ? &from : &vectors);
         CHECK(check_lines(tokenizer, &vectors, "chat.jsonl", check_chat) > 0);
-        if (hash) {
+        for (int packed = 0; hash && packed < 2; packed++) {
+            tokenizer = packed ? repack(tokenizer, &from) : tokenizer;
             CHECK(check_lines(tokenizer, &vectors, "text.jsonl", check_text) > 0);
             check_wikitext(tokenizer, hash);
         }

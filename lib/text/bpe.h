@@ -8,6 +8,7 @@ typedef struct {
     int32_t bytes[256]; /* each byte's token; -1 if the byte is dropped */
     loopcd_pairs ranks; /* of two neighbouring tokens */
     int32_t *results;   /* of the merges, by rank */
+    size_t count;
 } loopcd_merges;
 
 /* Words of working memory for each byte of a word. */

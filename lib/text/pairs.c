@@ -21,3 +21,15 @@ int32_t loopcd_pairs_set(loopcd_pairs *pairs, uint32_t a, uint32_t b, uint32_t v
     *slot = loopcd_pair_key(a, b) << LOOPCD_PAIR_BITS | value;
     return LOOPCD_OK;
 }
+
+size_t loopcd_pairs_list(const loopcd_pairs *pairs, uint8_t *out) {
+    size_t count = 0;
+    for (size_t i = 0; i < pairs->n_homes + LOOPCD_MOST_PROBES; i++) {
+        if (pairs->slots[i] == UINT64_MAX)
+            continue;
+        if (out)
+            memcpy(out + count * sizeof *pairs->slots, &pairs->slots[i], sizeof *pairs->slots);
+        count++;
+    }
+    return count;
+}

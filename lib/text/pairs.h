@@ -55,6 +55,9 @@ static inline uint32_t loopcd_pairs_get(const loopcd_pairs *pairs, uint32_t a, u
 int32_t loopcd_pairs_init(loopcd_pairs *pairs, size_t count, loopcd_arena *arena, char *error);
 int32_t loopcd_pairs_set(loopcd_pairs *pairs, uint32_t a, uint32_t b, uint32_t value, char *error);
 
+/* Writes the entries to `out`, which has any alignment or is NULL, and returns their number. */
+size_t loopcd_pairs_list(const loopcd_pairs *pairs, uint8_t *out);
+
 /* Refuses a file whose entries crowd one part of a table. */
 #define LOOPCD_CROWDED(error)                                                                      \
     LOOPCD_FAIL(error, LOOPCD_UNSUPPORTED,                                                         \

@@ -38,6 +38,7 @@ static int32_t vocab_admit(vocab_reader *reader, const loopcd_json *spelling, co
                            "tokenizer.json: token %d has %zu bytes; expected at most %zu",
                            (int)number, (size_t)spelling->size, longest);
     reader->out->n_ids = loopcd_max(reader->out->n_ids, (size_t)number + 1);
+    reader->n_spelled += spelling->size;
     return LOOPCD_OK;
 }
 
@@ -62,6 +63,20 @@ static int32_t vocab_admit_added(vocab_reader *reader, const loopcd_json *token)
     return vocab_admit(reader, content, loopcd_json_get(token, "id"), LOOPCD_LONGEST_ADDED);
 }
 
+int32_t loopcd_vocabulary_reserve(loopcd_vocabulary *vocabulary, size_t n_bytes,
+                                  loopcd_arena *arena, char *error) {
+    const size_t n_ids = vocabulary->n_ids;
+    loopcd_merges *merges = &vocabulary->merges;
+    vocabulary->pieces = loopcd_arena_alloc(arena, n_bytes + 1, 1);
+    vocabulary->offsets = loopcd_arena_alloc(arena, n_ids + 1, sizeof *vocabulary->offsets);
+    vocabulary->special = loopcd_arena_alloc(arena, n_ids, sizeof *vocabulary->special);
+    merges->results = loopcd_arena_alloc(arena, merges->count + 1, sizeof *merges->results);
+    if (!vocabulary->pieces || !vocabulary->offsets || !vocabulary->special || !merges->results)
+        return LOOPCD_NO_MEMORY(error, "the vocabulary");
+    memset(vocabulary->special, 0, n_ids * sizeof *vocabulary->special);
+    return loopcd_pairs_init(&merges->ranks, merges->count, arena, error);
+}
+
 /* Checks every token, so that the later passes need not, and takes the memory for them. */
 static int32_t vocab_prepare(vocab_reader *reader, loopcd_arena *arena, loopcd_arena *scratch) {
     const loopcd_json *key = reader->vocab + 1;
@@ -81,13 +96,8 @@ static int32_t vocab_prepare(vocab_reader *reader, loopcd_arena *arena, loopcd_a
     loopcd_vocabulary *out = reader->out;
     LOOPCD_TRY(loopcd_spellings_init(&reader->spellings, reader->vocab->size, out->n_ids, scratch,
                                      reader->error));
-    out->offsets = loopcd_arena_alloc(arena, out->n_ids + 1, sizeof *out->offsets);
-    out->special = loopcd_arena_alloc(arena, out->n_ids, sizeof *out->special);
-    out->merges.results = loopcd_arena_alloc(arena, reader->merges->size + 1, sizeof(int32_t));
-    if (!out->offsets || !out->special || !out->merges.results)
-        return LOOPCD_NO_MEMORY(reader->error, "the vocabulary");
-    memset(out->special, 0, out->n_ids * sizeof *out->special);
-    LOOPCD_TRY(loopcd_pairs_init(&out->merges.ranks, reader->merges->size, arena, reader->error));
+    out->merges.count = reader->merges->size;
+    LOOPCD_TRY(loopcd_vocabulary_reserve(out, reader->n_spelled, arena, reader->error));
     return loopcd_added_init(&out->added, reader->added->size, n_added_bytes, arena, reader->error);
 }
 
@@ -108,7 +118,6 @@ static int32_t vocab_name(vocab_reader *reader, int32_t id, const loopcd_json *n
                            "tokenizer.json: %s has the id %d, which belongs to another token",
                            loopcd_json_brief(name, brief), (int)id);
     *spelling = (loopcd_spelling){text.data, (uint32_t)text.size, false};
-    reader->n_spelled += text.size;
     return LOOPCD_OK;
 }
 
@@ -186,11 +195,8 @@ static size_t vocab_unspell(const vocab_reader *reader, loopcd_spelling spelling
     return literal ? spelling.size : n;
 }
 
-static int32_t vocab_write_pieces(vocab_reader *reader, loopcd_arena *arena) {
+static void vocab_write_pieces(vocab_reader *reader) {
     loopcd_vocabulary *out = reader->out;
-    out->pieces = loopcd_arena_alloc(arena, reader->n_spelled + 1, 1);
-    if (!out->pieces)
-        return LOOPCD_NO_MEMORY(reader->error, "the vocabulary");
     out->offsets[0] = 0;
     for (size_t id = 0; id < out->n_ids; id++) {
         const size_t size =
@@ -198,7 +204,6 @@ static int32_t vocab_write_pieces(vocab_reader *reader, loopcd_arena *arena) {
         out->offsets[id + 1] = out->offsets[id] + (uint32_t)size;
         out->longest_piece = loopcd_max(out->longest_piece, size);
     }
-    return LOOPCD_OK;
 }
 
 /* A merge is written ["a", "b"] or "a b". */
@@ -318,6 +323,6 @@ int32_t loopcd_vocabulary_read(loopcd_vocabulary *vocabulary, const loopcd_json 
     LOOPCD_TRY(vocab_read_entries(&reader));
     LOOPCD_TRY(vocab_read_added(&reader));
     LOOPCD_TRY(vocab_read_symbols(&reader));
-    LOOPCD_TRY(vocab_write_pieces(&reader, arena));
+    vocab_write_pieces(&reader);
     return vocab_read_merges(&reader);
 }

@@ -30,6 +30,16 @@ typedef struct {
 int32_t loopcd_vocabulary_read(loopcd_vocabulary *vocabulary, const loopcd_json *root,
                                loopcd_arena *arena, loopcd_arena *scratch, char *error);
 
+/* Takes the memory for all but the added tokens. `n_ids` and the count of merges are set, and the
+ * pieces have at most `n_bytes`. */
+int32_t loopcd_vocabulary_reserve(loopcd_vocabulary *vocabulary, size_t n_bytes,
+                                  loopcd_arena *arena, char *error);
+
+static inline loopcd_bytes loopcd_token_bytes(const loopcd_vocabulary *vocabulary, size_t id) {
+    const uint32_t *offset = vocabulary->offsets + id;
+    return (loopcd_bytes){vocabulary->pieces + offset[0], offset[1] - offset[0]};
+}
+
 /* The bytes of a JSON string; nothing for NULL or any other value. */
 static inline loopcd_bytes loopcd_string_bytes(const loopcd_json *value) {
     const bool string = value && value->type == LOOPCD_JSON_STRING;
