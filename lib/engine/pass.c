@@ -11,7 +11,7 @@
  * the next. But each then fetches all the weights, so a band needs this many rows for each worker;
  * fewer in a narrow model, where handing vectors over is a larger share of the time. */
 static size_t least_band_rows(const loopcd_shape *shape, size_t n_workers) {
-    return loopcd_min(16, loopcd_max(8, shape->width / 64)) * n_workers;
+    return (shape->width < 1024 ? 8 : 16) * n_workers;
 }
 
 typedef struct {
