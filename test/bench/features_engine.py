@@ -21,6 +21,7 @@ from measure import Setup, output
 
 FORMATS = ["int8", "int4", "exact"]
 EXACT_SHRINKS = 4  # float32 has a quarter of int8's peak
+OPENING_TRIES = 7  # OpenMP's first thread also takes from 0.1 to 8 ms to start
 
 # A small job and a large one: ten times the usual 512 and 128 tokens where the model is quick
 # enough, and its context allows.
@@ -101,7 +102,7 @@ def write_plainly(path: Path, size: int) -> None:
 
 def add_opening(table: Table, feature: str, setup: Setup, model: Path, *options: str) -> None:
     size, ours, plain = cache_weights(model), [], []
-    for _ in range(FRESH_MEMORY_TRIES):
+    for _ in range(OPENING_TRIES):
         opening = time_in_c(setup, model, *options)[0]
         ours.append(opening["seconds"])
         call = [setup.build / "bench/plain_load", setup.threads, int(opening["bytes"])]

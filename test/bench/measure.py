@@ -5,6 +5,7 @@ import subprocess
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 
@@ -36,6 +37,10 @@ def output(call: Iterable[object], with_errors: bool = False, folder: Path | Non
     if done.returncode:
         raise SystemExit(f"{' '.join(words)} failed:\n{done.stderr}")
     return done.stdout + (done.stderr if with_errors else "")
+
+
+def spell_ratios(ratios: list[float]) -> str:
+    return f"**{median(ratios):.2f}x** ({min(ratios):.2f}-{max(ratios):.2f})"
 
 
 def print_heading(title: str, *columns: str) -> None:

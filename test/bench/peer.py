@@ -1,14 +1,15 @@
-"""loopcd with its default guidance beside ik_llama.cpp unguided, on the work of Ouro-1.4B."""
+"""loopcd with its default guidance beside ik_llama.cpp unguided, on the same models' work."""
 
 import json
 import os
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import product
 from pathlib import Path
 from statistics import median
 
 from features_table import FRESH_MEMORY_TRIES, cache_weights, seconds_of, time_in_c
-from measure import Setup, output, print_heading, print_row
+from measure import Setup, output, print_heading, print_row, spell_ratios
 
 PEER_FLAGS = ["-fa", 1, "-rtr", 1, "-thp", 1]
 SHORT_PROMPT = 32
@@ -107,13 +108,12 @@ def play_round(setup: Setup, programs: Path, match: Match, seed: int) -> None:
 
 
 def print_case(case: Case) -> None:
-    ratios = [figures["ratio"] for figures in case.rounds]
     decodes, agreement = case.phase == "decode", case.median("agreement")
     print_row(
         case.name,
         f"{case.median('ours'):.1f}",
         f"{case.median('theirs'):.1f}",
-        f"**{case.median('ratio'):.2f}x** ({min(ratios):.2f}-{max(ratios):.2f})",
+        spell_ratios([figures["ratio"] for figures in case.rounds]),
         f"{case.median('limit'):.0%}",
         f"{case.median('passes'):.2f}" if decodes else "",
         f"{agreement:.0%}" if decodes and agreement else "",
@@ -159,6 +159,21 @@ def compare_opening(setup: Setup, quantiser: Path) -> None:
         print_row(weights, f"{ours:.2f}", f"{peer:.2f}", f"**{peer / ours:.1f}x**")
 
 
+def compare_small_prompts(setup: Setup, program: Path) -> None:
+    """Ours is the first call of a new process, and the peer's comes after its warm-up."""
+    print_heading("SmolLM2's prompts, ms", "weights", "tokens", "loopcd", "peer", "ratio (range)")
+    for (weights, theirs), size in product((("int8", "q8"), ("int4", "q4")), (16, 512)):
+        call = [program.resolve(), "-m", setup.models.resolve() / f"smollm2-{theirs}.gguf"]
+        call += ["-t", setup.threads, *PEER_FLAGS, "-p", size, "-n", 0, "-r", 1, "-o", "json"]
+        job = setup.models / "smollm2", f"weights={weights}", f"prompt:{size}"
+        ours, peer = [], []
+        for _ in range(3 * setup.rounds):
+            peer.append(json.loads(output(call, folder=setup.build))[0]["avg_ns"] / 1e6)
+            ours.append(time_in_c(setup, *job)[1]["seconds"] * 1e3)
+        ratios = [slow / quick for slow, quick in zip(peer, ours, strict=True)]
+        print_row(weights, size, f"{median(ours):.1f}", f"{median(peer):.1f}", spell_ratios(ratios))
+
+
 def run(setup: Setup) -> None:
     print_heading(
         "Ouro-1.4B stand-in, tokens a second",
@@ -179,3 +194,5 @@ def run(setup: Setup) -> None:
     write_chart(setup.build / "bench" / "speed.svg", played)
     if setup.peer and (setup.models / "bf16.gguf").exists():
         compare_opening(setup, setup.peer / "llama-quantize")
+    if setup.peer and (setup.models / "smollm2-q8.gguf").exists():
+        compare_small_prompts(setup, setup.peer / "llama-bench")

@@ -2,7 +2,7 @@
 
 from statistics import median
 
-from measure import Setup, print_heading, print_row
+from measure import Setup, print_heading, print_row, spell_ratios
 
 QUESTIONS = [
     "Why do leaves change colour in autumn?",
@@ -50,6 +50,6 @@ def run(setup: Setup) -> None:
         print_row(
             name,
             *(f"{median(rate):.1f}" for rate in rates),
-            f"**{median(ratios):.2f}x** ({min(ratios):.2f}-{max(ratios):.2f})",
+            spell_ratios(ratios),
             *notes,
         )
