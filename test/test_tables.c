@@ -1,4 +1,5 @@
 /* A packed model's tokenizer tables. test_text_vectors.c checks the tokens that they give. */
+#include "format/packed.h"
 #include "support.h"
 #include "text/encoder.h"
 #include "text/tables.h"
@@ -28,15 +29,21 @@ static int32_t encode_with(forged tables, int32_t tokens[MOST_TOKENS], size_t *n
     return status;
 }
 
-static void check_gives_qwen3s_tokens(const int32_t *tokens, size_t n_tokens) {
+/* Encodes the sample with the tokenizer at `path`, and returns the number of tokens. */
+static size_t encode_from(const char *path, int32_t tokens[MOST_TOKENS]) {
     loopcd_tokenizer *tokenizer = NULL;
-    int32_t wanted[MOST_TOKENS];
-    size_t n_wanted = 0;
-    OK(loopcd_tokenizer_open(fixture_folder(QWEN3), NULL, &tokenizer, message));
-    OK(loopcd_encode(tokenizer, sample, strlen(sample), LOOPCD_TEXT_SPECIAL, wanted, MOST_TOKENS,
-                     &n_wanted, message));
-    CHECK(n_tokens == n_wanted && memcmp(tokens, wanted, n_wanted * sizeof *wanted) == 0);
+    size_t n_tokens = 0;
+    OK(loopcd_tokenizer_open(path, NULL, &tokenizer, message));
+    OK(loopcd_encode(tokenizer, sample, strlen(sample), LOOPCD_TEXT_SPECIAL, tokens, MOST_TOKENS,
+                     &n_tokens, message));
     loopcd_tokenizer_free(tokenizer);
+    return n_tokens;
+}
+
+static void check_gives_qwen3s_tokens(const int32_t *tokens, size_t n_tokens) {
+    int32_t wanted[MOST_TOKENS];
+    CHECK(encode_from(fixture_folder(QWEN3), wanted) == n_tokens &&
+          memcmp(tokens, wanted, n_tokens * sizeof *wanted) == 0);
 }
 
 static void stored_tables_still_give_their_tokens(void) {
@@ -59,6 +66,17 @@ static void a_packed_model_has_them(void) {
     if (OK(encode_with((forged){(uint8_t *)tables.data, tables.size}, tokens, &n_tokens)))
         check_gives_qwen3s_tokens(tokens, n_tokens);
     free(file.data);
+}
+
+static void a_packed_file_without_them_uses_its_json(void) {
+    const blob json = blob_read("%s/tokenizer.json", fixture_folder(QWEN3));
+    const loopcd_packed_file file = {"tokenizer.json", {(const uint8_t *)json.data, json.size}};
+    const loopcd_packing plan = {
+        .files = &file, .n_files = 1, .team = &(loopcd_team){.n_workers = 1}};
+    OK(loopcd_packed_write(forge_path("json.packed"), &plan, &(loopcd_allocator){0}, message));
+    int32_t tokens[MOST_TOKENS];
+    check_gives_qwen3s_tokens(tokens, encode_from(forge_path("json.packed"), tokens));
+    free(json.data);
 }
 
 static uint32_t word_of(forged tables, size_t index) {
@@ -120,6 +138,7 @@ static void no_changed_byte_gives_a_token_outside_the_vocabulary(void) {
 int main(void) {
     RUN(stored_tables_still_give_their_tokens);
     RUN(a_packed_model_has_them);
+    RUN(a_packed_file_without_them_uses_its_json);
     RUN(each_kind_of_damage_is_named);
     RUN(no_changed_byte_gives_a_token_outside_the_vocabulary);
     return check_finish();

@@ -4,6 +4,7 @@
 
 #include "base/utf8.h"
 #include "reader.h"
+#include "text/tables.h"
 
 enum { N_FILES = 3, MOST_TOKENS = 512 };
 
@@ -26,6 +27,16 @@ static void use(const loopcd_tokenizer *tokenizer) {
     insist(loopcd_utf8_valid(text, size));
 }
 
+/* Or else its packed model would not open. */
+static void insist_that_its_tables_read(const loopcd_tokenizer *tokenizer) {
+    loopcd_arena arena = {0};
+    loopcd_packed_file file;
+    loopcd_text_pipeline pipeline;
+    insist(!loopcd_tokenizer_export(tokenizer, &arena, &file, NULL));
+    insist(!loopcd_tables_read(&pipeline, file.bytes, &arena, NULL));
+    loopcd_arena_free(&arena);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     const loopcd_allocator allocator = {0};
     const void *contents[N_FILES];
@@ -44,8 +55,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         accepted(loopcd_tokenizer_load(checkpoint, &allocator, &tokenizer, error), error);
     loopcd_checkpoint_free(checkpoint);
     insist(loopcd_utf8_valid(error, strlen(error)));
-    if (tokenizer)
+    if (tokenizer) {
         use(tokenizer);
+        insist_that_its_tables_read(tokenizer);
+    }
     loopcd_tokenizer_free(tokenizer);
     return 0;
 }
