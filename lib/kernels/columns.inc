@@ -27,16 +27,23 @@ LOOPCD_INLINE void trade_lanes(vf x[4], size_t first_distance) {
     }
 }
 
+/* BF16 stays two numbers to a lane, which halves the shuffling. */
+LOOPCD_INLINE size_t columns_in_lane(loopcd_dtype type) {
+    return type == LOOPCD_BF16 ? 2 : 1;
+}
+
 /* Half of the turn, for `count` vectors from each of four rows. All 16 rows at once would often
  * fall into one set of the cache, and push each other out. */
-LOOPCD_INLINE void begin_turn(float *out, const uint8_t *rows, size_t gap, size_t count) {
-    for (; count > 0; count--, out += 16 * COLUMN, rows += VECTOR_BYTES) {
+LOOPCD_INLINE void begin_turn(float *out, const uint8_t *rows, size_t gap, size_t count,
+                              loopcd_dtype type) {
+    for (; count > 0; count--, out += 16 * COLUMN) {
         vf x[4];
         EACH_OF (i, 4)
-            x[i] = vf_load(rows + i * gap);
+            x[i] = type == LOOPCD_F16 ? vf_load_f16(rows + i * gap) : vf_load(rows + i * gap);
         trade_lanes(x, 4);
         EACH_OF (i, 4)
             vf_store(out + 4 * i * COLUMN, x[i]);
+        rows += type == LOOPCD_F16 ? VECTOR_BYTES / 2 : VECTOR_BYTES;
     }
 }
 
@@ -62,40 +69,37 @@ LOOPCD_INLINE vf finish_turn(float *columns, size_t size, bool bf16, next_panel 
     return vf_add(vf_add(sums[0], sums[1]), vf_add(sums[2], sums[3]));
 }
 
-/* Copies what the matrix has of `size` inputs of every fourth row, and zeroes the rest. F16 becomes
- * float32. */
-LOOPCD_KERNEL void copy_rows(float out[4][LOOPCD_BLOCK], const loopcd_matrix *stored, size_t row,
-                             size_t first, size_t size) {
+/* Copies what the matrix has of `n` inputs of every fourth row, a vector apart, and zeroes the
+ * rest. */
+LOOPCD_KERNEL void pad_rows(uint8_t *out, const loopcd_matrix *stored, size_t row, size_t input,
+                            size_t n) {
     const size_t value_bytes = loopcd_dtype_size(stored->type);
-    const size_t n = loopcd_min(size, stored->n_in - first);
-    for (size_t i = 0; i < 4; i++, row += 4) {
-        memset(out[i], 0, size * sizeof(float));
-        if (row >= stored->n_out)
-            continue;
-        const uint8_t *from = stored->data + row * stored->stride + first * value_bytes;
-        if (stored->type == LOOPCD_F16)
-            widen(out[i], from, LOOPCD_F16, n);
-        else
-            memcpy(out[i], from, n * value_bytes);
-    }
+    memset(out, 0, 4 * VECTOR_BYTES);
+    for (size_t i = 0; i < 4 && row + 4 * i < stored->n_out; i++)
+        memcpy(out + i * VECTOR_BYTES,
+               stored->data + (row + 4 * i) * stored->stride + input * value_bytes,
+               loopcd_min(n, stored->n_in - input) * value_bytes);
 }
 
 /* Turns the `size` inputs from `first`, of the 16 rows from `row`. Returns their sums of squares.
- * BF16 stays two numbers to a lane, which halves the shuffling. */
+ */
 LOOPCD_INLINE vf read_block(float *out, const loopcd_matrix *stored, size_t row, size_t first,
                             size_t size, next_panel *next) {
-    const bool bf16 = stored->type == LOOPCD_BF16;
-    const size_t step = bf16 ? 2 * LOOPCD_LANES : LOOPCD_LANES, count = loopcd_ceil_div(size, step);
-    const bool in_place = stored->type != LOOPCD_F16 && row + LOOPCD_LANES <= stored->n_out &&
-                          first + count * step <= stored->n_in;
+    const size_t step = columns_in_lane(stored->type) * LOOPCD_LANES;
+    const size_t n_whole =
+        row + LOOPCD_LANES <= stored->n_out ? loopcd_min(size, stored->n_in - first) / step : 0;
     const size_t offset = row * stored->stride + first * loopcd_dtype_size(stored->type);
-    for (size_t i = 0; i < 4; i++) {
-        float copy[4][LOOPCD_BLOCK];
-        if (!in_place)
-            copy_rows(copy, stored, row + i, first, size);
-        begin_turn(out + i * COLUMN,
-                   in_place ? stored->data + offset + i * stored->stride : (const uint8_t *)copy,
-                   in_place ? 4 * stored->stride : sizeof copy[0], count);
-    }
-    return bf16 ? finish_turn(out, size, true, next) : finish_turn(out, size, false, next);
+    for (size_t i = 0; i < 4; i++)
+        for (size_t at = 0, count; at * step < size; at += count) {
+            uint8_t padded[4 * VECTOR_BYTES];
+            const bool whole = at < n_whole;
+            count = whole ? n_whole : 1;
+            if (!whole)
+                pad_rows(padded, stored, row + i, first + at * step, step);
+            begin_turn(out + (16 * at + i) * COLUMN,
+                       whole ? stored->data + offset + i * stored->stride : padded,
+                       whole ? 4 * stored->stride : VECTOR_BYTES, count, stored->type);
+        }
+    return stored->type == LOOPCD_BF16 ? finish_turn(out, size, true, next)
+                                       : finish_turn(out, size, false, next);
 }

@@ -22,10 +22,9 @@
 #include "kernels/attention.inc"
 
 #ifndef BORROWS_FLOATS
+#include "kernels/columns.inc"
 #include "kernels/elementwise.inc"
 #include "kernels/exact.inc"
-
-#include "kernels/columns.inc"
 #include "kernels/pairs.inc"
 #include "kernels/weights.inc"
 
