@@ -122,6 +122,8 @@ def test_contrast_refusals():
         loopcd.combine([1, 2], [1, 2, 3], 0.5)
     with pytest.raises(loopcd.ArgumentError, match="alpha"):
         loopcd.combine([1, 2], [1, 2], 0.5, alpha=2)
+    with pytest.raises(ValueError, match="dimensions"):
+        loopcd.combine([[1, 2], [1, 2]], [[1, 2], [1, 2]], np.full((1, 2), 0.5))
     with pytest.raises(loopcd.ArgumentError, match="omega"):
         loopcd.combine([[1, 2], [1, 2]], [[1, 2], [1, 2]], [0.5, np.inf])
     with pytest.raises(loopcd.NotFiniteError, match=r"row \(1,\)"):

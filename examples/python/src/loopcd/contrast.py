@@ -33,8 +33,8 @@ def combine(z_1: ArrayLike, z_R: ArrayLike, omega: ArrayLike, alpha: float = 0.0
     early, final = _pair(z_1, z_R)
     if not 0 <= alpha <= 1:
         raise ArgumentError(f"alpha: found {alpha}, expected 0 to 1")
-    out, strengths = np.empty_like(final), np.empty(final.shape[:-1], np.float32)
-    strengths[...] = omega
+    strengths = np.broadcast_to(np.asarray(omega, np.float32), final.shape[:-1])
+    out = np.empty_like(final)
     for row, strength in np.ndenumerate(strengths):
         if not math.isfinite(strength):
             raise ArgumentError(f"omega: found {omega!r}, expected finite numbers")
