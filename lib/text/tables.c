@@ -79,7 +79,7 @@ static int32_t tables_read_tokens(loopcd_vocabulary *out, const uint8_t *kinds, 
         if (kinds[id] == TABLES_ORDINARY)
             continue;
         if (piece.size == 0 || piece.size > LOOPCD_LONGEST_ADDED ||
-            loopcd_utf8_prefix(piece.data, piece.size) < piece.size)
+            !loopcd_utf8_valid((const char *)piece.data, piece.size))
             return TABLES_DAMAGED(error, "added tokens");
         n_added++;
         n_added_bytes += piece.size;
