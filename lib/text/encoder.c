@@ -85,7 +85,7 @@ static void encoder_ordinary(loopcd_encoder *encoder, loopcd_bytes text) {
         encoder->failed = !loopcd_nfc_apply(&encoder->nfc, encoder->allocator, &text);
     loopcd_splitter splitter = {text.data, text.data + text.size, text.data};
     while (splitter.at < splitter.end && !encoder->failed) {
-        const uint8_t *after = encoder->pipeline->split(&splitter);
+        const uint8_t *after = loopcd_splits[encoder->pipeline->split](&splitter);
         const loopcd_bytes word = {splitter.at, (size_t)(after - splitter.at)};
         if (word.size > 0)
             encoder_word(encoder, word, splitter.end);

@@ -9,17 +9,17 @@
 #define PIPELINE_KNOWN "that of Qwen3, Huginn or Parcae"
 
 static const struct {
-    loopcd_split_fn *split;
+    loopcd_split_kind split;
     bool discards; /* what the pattern does not match */
     const char *pattern;
 } pipeline_patterns[] = {
-    {loopcd_split_qwen, false,
+    {LOOPCD_SPLIT_QWEN, false,
      "(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\\r\\n\\p{L}\\p{N}]?\\p{L}+|\\p{N}|"
      " ?[^\\s\\p{L}\\p{N}]+[\\r\\n]*|\\s*[\\r\\n]+|\\s+(?!\\S)|\\s+"},
-    {loopcd_split_parcae, false,
+    {LOOPCD_SPLIT_PARCAE, false,
      "'(?i:[sdmt]|ll|ve|re)|[^\\r\\n\\p{L}\\p{N}]?+\\p{L}+|\\p{N}{1,2}|"
      " ?[^\\s\\p{L}\\p{N}]++[\\r\\n]*|\\s*[\\r\\n]|\\s+(?!\\S)|\\s+"},
-    {loopcd_split_huginn, true,
+    {LOOPCD_SPLIT_HUGINN, true,
      "(\\\\n(?:e(?:wcommand|wenvironment|wline|wpage|wtheorem)|abla|e|eq|geq|gtr|leq|exists|"
      "ocite|oindent|olinebreak|onumber|opagebreak|ormalsize|ot(?!(?:ag\\b|\\b)))\\b|\\n+|"
      "\\\\n(?!\\b)|[ \\t]?(?:==|!=|<=|>=|<<|>>|\\*\\*|//|\\+=|-=|\\*=|/=|%=|&=|\\|=|\\^=|<<=|"
@@ -124,7 +124,7 @@ static int32_t pipeline_read_splitter(loopcd_text_pipeline *pipeline, const loop
     LOOPCD_TRY(pipeline_expect(second, "use_regex", true, digits, error));
     if (!digits)
         return pipeline_read_pattern(pipeline, first, error);
-    pipeline->split = loopcd_split_smollm;
+    pipeline->split = LOOPCD_SPLIT_SMOLLM;
     return pipeline_expect(first, "individual_digits", false, true, error);
 }
 

@@ -7,7 +7,7 @@
 
 typedef struct {
     bool nfc;
-    loopcd_split_fn *split;
+    loopcd_split_kind split;
     loopcd_vocabulary vocabulary;
     int32_t start; /* the token that begins a text, or -1 */
 } loopcd_text_pipeline;

@@ -66,7 +66,7 @@ static const uint8_t *split_leave_space(const uint8_t *at, const uint8_t *after,
 }
 
 /* GPT-2's expression, on text from which each digit was cut out first. */
-const uint8_t *loopcd_split_smollm(loopcd_splitter *text) {
+static const uint8_t *split_smollm(loopcd_splitter *text) {
     const uint8_t *at = text->at;
     const uint8_t *end = text->end;
     const uint8_t *after = match_contraction(at, end, false);
@@ -112,11 +112,11 @@ static inline const uint8_t *split_gpt4(const uint8_t *at, const uint8_t *end, b
     return split_leave_space(at, after, after < end);
 }
 
-const uint8_t *loopcd_split_qwen(loopcd_splitter *text) {
+static const uint8_t *split_qwen(loopcd_splitter *text) {
     return split_gpt4(text->at, text->end, false);
 }
 
-const uint8_t *loopcd_split_parcae(loopcd_splitter *text) {
+static const uint8_t *split_parcae(loopcd_splitter *text) {
     return split_gpt4(text->at, text->end, true);
 }
 
@@ -202,7 +202,7 @@ static const uint8_t *match_huginn_body(loopcd_splitter *text, const uint8_t *at
     return after;
 }
 
-const uint8_t *loopcd_split_huginn(loopcd_splitter *text) {
+static const uint8_t *split_huginn(loopcd_splitter *text) {
     const uint8_t *at = text->at;
     const uint8_t *end = text->end;
     if (*at == '\n')
@@ -213,3 +213,6 @@ const uint8_t *loopcd_split_huginn(loopcd_splitter *text) {
         after = match_huginn_body(text, at + spaced);
     return after ? after : split_skip(at, end, LOOPCD_CHAR_SPACE);
 }
+
+loopcd_split_fn *const loopcd_splits[LOOPCD_N_SPLITS] = {split_smollm, split_qwen, split_parcae,
+                                                         split_huginn};

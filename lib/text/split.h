@@ -15,6 +15,15 @@ typedef struct {
  * character there is discarded. The caller moves `at`. */
 typedef const uint8_t *loopcd_split_fn(loopcd_splitter *text);
 
-loopcd_split_fn loopcd_split_smollm, loopcd_split_qwen, loopcd_split_parcae, loopcd_split_huginn;
+/* Packed models store these numbers, so a new one goes last. */
+typedef enum {
+    LOOPCD_SPLIT_SMOLLM,
+    LOOPCD_SPLIT_QWEN,
+    LOOPCD_SPLIT_PARCAE,
+    LOOPCD_SPLIT_HUGINN,
+    LOOPCD_N_SPLITS
+} loopcd_split_kind;
+
+extern loopcd_split_fn *const loopcd_splits[LOOPCD_N_SPLITS];
 
 #endif

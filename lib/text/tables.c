@@ -5,9 +5,6 @@
 
 enum { TABLES_ORDINARY, TABLES_ADDED, TABLES_SPECIAL };
 
-static loopcd_split_fn *const tables_splitters[] = {loopcd_split_smollm, loopcd_split_qwen,
-                                                    loopcd_split_parcae, loopcd_split_huginn};
-
 typedef struct {
     uint32_t n_ids, n_merges, n_pairs, n_bytes, nfc, splitter;
     int32_t start, bytes[256];
@@ -37,9 +34,8 @@ int32_t loopcd_tables_write(const loopcd_text_pipeline *pipeline, loopcd_arena *
                         .n_pairs = (uint32_t)loopcd_pairs_list(&merges->ranks, NULL),
                         .n_bytes = vocabulary->offsets[vocabulary->n_ids],
                         .nfc = pipeline->nfc,
+                        .splitter = pipeline->split,
                         .start = pipeline->start};
-    while (tables_splitters[head.splitter] != pipeline->split)
-        head.splitter++;
     memcpy(head.bytes, merges->bytes, sizeof head.bytes);
 
     const tables_layout at = tables_lay_out(&head);
@@ -123,11 +119,10 @@ int32_t loopcd_tables_read(loopcd_text_pipeline *pipeline, loopcd_bytes tables, 
     const tables_layout at = tables_lay_out(&head);
     if (at.end != tables.size || head.n_ids > LOOPCD_MOST_IDS ||
         head.n_merges > LOOPCD_MOST_MERGES || head.n_pairs > head.n_merges ||
-        head.splitter >= LOOPCD_COUNT(tables_splitters) || head.start < -1 ||
-        head.start >= (int32_t)head.n_ids)
+        head.splitter >= LOOPCD_N_SPLITS || head.start < -1 || head.start >= (int32_t)head.n_ids)
         return TABLES_DAMAGED(error, "header");
     *pipeline = (loopcd_text_pipeline){
-        .nfc = head.nfc != 0, .split = tables_splitters[head.splitter], .start = head.start};
+        .nfc = head.nfc != 0, .split = (loopcd_split_kind)head.splitter, .start = head.start};
 
     loopcd_vocabulary *out = &pipeline->vocabulary;
     out->n_ids = head.n_ids;
