@@ -89,8 +89,8 @@ loopcd_cut loopcd_filter_cut(const loopcd_scans *scans, const loopcd_sampler *sa
     size_t n = n_vocab;
     uint8_t *blocks = NULL;
     if (k > 0) {
-        blocks =
-            memset(scratch + 2 * n_vocab + LOOPCD_SWEEP, 0, loopcd_ceil_div(n_vocab, LOOPCD_SWEEP));
+        blocks = memset(scratch + loopcd_draw_marks_at(n_vocab), 0,
+                        loopcd_ceil_div(n_vocab, LOOPCD_SWEEP));
         /* The k-th of the peaks bounds the k-th of all, and few more than k logits reach it. */
         n = gather_logits(scans, scratch, n_peaks, cut, scratch, NULL);
         cut = kth_logit(scratch, n, k, cut, peak, scratch);

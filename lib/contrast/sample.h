@@ -13,9 +13,13 @@ typedef struct {
     uint64_t seed;
 } loopcd_sampler;
 
-/* The floats of scratch that loopcd_draw needs: two vocabularies, and a byte for each block. */
+/* loopcd_draw's scratch: two vocabularies of floats, and then a mark for each block. */
+static inline size_t loopcd_draw_marks_at(size_t n_vocab) {
+    return 2 * n_vocab + LOOPCD_SWEEP;
+}
+
 static inline size_t loopcd_draw_scratch(size_t n_vocab) {
-    return 2 * n_vocab + LOOPCD_SWEEP + loopcd_ceil_div(n_vocab, LOOPCD_SWEEP * sizeof(float));
+    return loopcd_draw_marks_at(n_vocab) + loopcd_ceil_div(n_vocab, LOOPCD_SWEEP * sizeof(float));
 }
 
 /* Draws the token at `position`. Writes the winner and then the runners-up, `most` at the most, and
