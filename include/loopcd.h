@@ -337,7 +337,7 @@ enum {
 enum {
     LOOPCD_PART_ANSWER = 0,
     LOOPCD_PART_REASONING = 1,
-    LOOPCD_PART_MARKER = 2 /* the spelling of <think> or </think>, after any text held back */
+    LOOPCD_PART_MARKER = 2 /* <think> or </think>, and tokens of line feeds that follow it */
 };
 
 /* Appends the prompt, which may be empty if the history is not, and starts generating after it. No
@@ -346,11 +346,11 @@ LOOPCD_API int32_t loopcd_begin(loopcd_session *session, const int32_t *prompt, 
                                 char *error);
 
 /* Works on those of the sessions that are generating, in shared passes, and returns when one has
- * news to collect or after about `seconds`, which may be INFINITY. Some work is always done. The
- * sessions are distinct and of one model, and may differ from call to call, though a pass that ran
- * out of time resumes only for the same list. The first one's threads serve the call, and prompts
- * are read in the list's order. A session that fails or is cancelled stops alone, and says so to
- * loopcd_collect. */
+ * made a token or stopped, or after about `seconds`, which may be INFINITY. Some work is always
+ * done. The sessions are distinct and of one model, and may differ from call to call, though a pass
+ * that ran out of time resumes only for the same list. The first one's threads serve the call, and
+ * prompts are read in the list's order. A session that fails or is cancelled stops alone, and says
+ * so to loopcd_collect. */
 LOOPCD_API int32_t loopcd_advance(loopcd_session *const *sessions, size_t n_sessions,
                                   double seconds, char *error);
 
@@ -359,8 +359,9 @@ LOOPCD_API int32_t loopcd_advance(loopcd_session *const *sessions, size_t n_sess
  * temperature and truncation.
  *
  * `text` points to `text_size` bytes, valid until the session next changes: whole UTF-8, empty
- * without a tokenizer, and never part of an end token or a stop string. Bytes that might become a
- * character or a stop string come with a later token. `part` is a LOOPCD_PART_ value.
+ * without a tokenizer, and never part of an end token or a stop string. A character comes with its
+ * last token. A token whose text may be part of a stop string waits until that is known. `part` is
+ * a LOOPCD_PART_ value.
  *
  * `stop` is LOOPCD_STOP_NONE until nothing more will come. With LOOPCD_STOP_CANCELLED or
  * LOOPCD_STOP_FAILED, the token is -1 and the call returns the session's own status and message.

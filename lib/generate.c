@@ -299,7 +299,7 @@ int32_t loopcd_collect(loopcd_session *session, int32_t *token, float *logprob, 
     LOOPCD_TRY(loopcd_check_sessions(&session, 1, error));
     loopcd_reply *reply = &session->reply;
     const size_t start = reply->n_collected ? reply->pieces[reply->n_collected - 1].text_end : 0;
-    const bool has_token = reply->n_collected < reply->n_pieces;
+    const bool has_token = loopcd_reply_has_piece(reply);
     const loopcd_piece piece = has_token ? reply->pieces[reply->n_collected++]
                                          : (loopcd_piece){.token = -1, .text_end = start};
     /* A failure is told by itself, after the last token. */

@@ -14,10 +14,10 @@ static bool is_end_token(const loopcd_model *model, int32_t token) {
 
 void loopcd_reply_begin(loopcd_reply *reply, const loopcd_model *model, const int32_t *history,
                         size_t length) {
-    reply->n_pieces = reply->n_collected = reply->text_size = reply->n_bytes = 0;
+    reply->n_pieces = reply->n_collected = reply->text_size = reply->n_settled = reply->n_bytes = 0;
     reply->stop = LOOPCD_STOP_NONE;
     reply->status = LOOPCD_OK;
-    reply->reasoning = false;
+    reply->reasoning = reply->in_marker = false;
     if (!model->tokenizer)
         return;
     /* The prompt may have opened the reasoning, in this turn. */
@@ -76,12 +76,12 @@ static void append_text(loopcd_reply *reply, loopcd_bytes bytes, bool last) {
     memmove(reply->bytes, reply->bytes + n_read, reply->n_bytes);
 }
 
-/* Looks through the text from `at` for the first stop string. Returns where it starts; failing
+/* Looks through the unsettled text for the first stop string. Returns where it starts; failing
  * that, where one might be starting; failing that, the end. */
-static size_t find_stop(loopcd_reply *reply, const loopcd_value *stops, size_t at) {
+static size_t find_stop(loopcd_reply *reply, const loopcd_value *stops) {
     const char *first = stops->data;
     size_t held = reply->text_size;
-    for (; stops->set && at < reply->text_size; at++)
+    for (size_t at = reply->n_settled; stops->set && at < reply->text_size; at++)
         for (const char *stop = first; stop < first + stops->size; stop += strlen(stop) + 1) {
             size_t n = 0;
             while (stop[n] && at + n < reply->text_size && stop[n] == reply->text[at + n])
@@ -96,25 +96,32 @@ static size_t find_stop(loopcd_reply *reply, const loopcd_value *stops, size_t a
     return held;
 }
 
+static bool is_line_feeds(loopcd_bytes bytes) {
+    size_t n = 0;
+    while (n < bytes.size && bytes.data[n] == '\n')
+        n++;
+    return n > 0 && n == bytes.size;
+}
+
 static void add_token_text(loopcd_reply *reply, const loopcd_model *model,
                            const loopcd_settings *settings, loopcd_piece *piece) {
     const loopcd_tokenizer_facts *facts = loopcd_tokenizer_describe(model->tokenizer);
-    const bool marker = piece->token == facts->think_open || piece->token == facts->think_close;
-    piece->part = marker             ? LOOPCD_PART_MARKER
+    const loopcd_bytes bytes = reply->stop == LOOPCD_STOP_END
+                                   ? (loopcd_bytes){NULL, 0}
+                                   : loopcd_tokenizer_piece(model->tokenizer, piece->token);
+    const bool switches = piece->token == facts->think_open || piece->token == facts->think_close;
+    if (switches)
+        reply->reasoning = piece->token == facts->think_open;
+    reply->in_marker = switches || (reply->in_marker && is_line_feeds(bytes));
+    piece->part = reply->in_marker   ? LOOPCD_PART_MARKER
                   : reply->reasoning ? LOOPCD_PART_REASONING
                                      : LOOPCD_PART_ANSWER;
-    if (marker)
-        reply->reasoning = piece->token == facts->think_open;
-    const loopcd_bytes none = {NULL, 0};
-    append_text(reply,
-                reply->stop == LOOPCD_STOP_END
-                    ? none
-                    : loopcd_tokenizer_piece(model->tokenizer, piece->token),
-                reply->stop != LOOPCD_STOP_NONE);
-    piece->text_end = find_stop(reply, &settings->values[LOOPCD_OPTION_STOP],
-                                piece > reply->pieces ? piece[-1].text_end : 0);
-    if (reply->stop != LOOPCD_STOP_STRING && reply->stop != LOOPCD_STOP_NONE)
-        piece->text_end = reply->text_size;
+    append_text(reply, bytes, reply->stop != LOOPCD_STOP_NONE);
+    piece->text_end = reply->text_size;
+    reply->n_settled = find_stop(reply, &settings->values[LOOPCD_OPTION_STOP]);
+    for (size_t i = reply->n_collected; reply->stop == LOOPCD_STOP_STRING && i < reply->n_pieces;
+         i++)
+        reply->pieces[i].text_end = loopcd_min(reply->pieces[i].text_end, reply->n_settled);
 }
 
 void loopcd_reply_add(loopcd_reply *reply, const loopcd_model *model,
@@ -137,4 +144,10 @@ void loopcd_reply_add(loopcd_reply *reply, const loopcd_model *model,
     reply->stop = ends ? LOOPCD_STOP_END : limit;
     if (model->tokenizer)
         add_token_text(reply, model, settings, piece);
+}
+
+bool loopcd_reply_has_piece(const loopcd_reply *reply) {
+    return reply->n_collected < reply->n_pieces &&
+           (reply->stop != LOOPCD_STOP_NONE ||
+            reply->pieces[reply->n_collected].text_end <= reply->n_settled);
 }

@@ -18,11 +18,11 @@ typedef struct {
     size_t n_pieces, n_collected;
     loopcd_candidate *alternatives; /* `top-logprobs` places for each piece */
 
-    char *text; /* past the last piece's end, what may yet become a stop string */
-    size_t text_size;
+    char *text; /* past `n_settled`, what may yet become a stop string */
+    size_t text_size, n_settled;
     uint8_t *bytes; /* an unfinished character, with room for a token after it */
     size_t n_bytes;
-    bool reasoning;
+    bool reasoning, in_marker;
 
     int32_t stop, status;
     char message[LOOPCD_ERROR_MAX];
@@ -44,5 +44,8 @@ bool loopcd_reply_reserve(loopcd_reply *reply, const loopcd_model *model,
  * reply, and otherwise to `limit`, the reason that no more may follow or LOOPCD_STOP_NONE. */
 void loopcd_reply_add(loopcd_reply *reply, const loopcd_model *model,
                       const loopcd_settings *settings, const loopcd_node *node, int32_t limit);
+
+/* Whether a piece is there to collect. One waits while its text may be part of a stop string. */
+bool loopcd_reply_has_piece(const loopcd_reply *reply);
 
 #endif

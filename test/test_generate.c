@@ -82,15 +82,45 @@ static int32_t note_piece(void *user, size_t sample, int32_t token, float logpro
 }
 
 static void pieces_are_whole_characters_with_their_part(void) {
-    script lines;
-    blob pieces = {0};
+    static const struct {
+        const char *pieces, *settings, *parts;
+    } cases[] = {
+        {"<think> \xF0\x9F\xA6\x80 </think> b", "", "2<think> 1\xF0\x9F\xA6\x80 2</think> 0b "},
+        {"<think> \n a \n </think> \n \n b \n", "",
+         "2<think> 2\n 1a 1\n 2</think> 2\n 2\n 0b 0\n "},
+        {"<think> a </think> b", "stop=ax", "2<think> 1a 2</think> 0b "},
+        {"<think> a </think> b", "stop=>>>", "2<think> 1a 2</think> 0b "},
+        {"<think> a b </think> c", "stop=b</think>c", "2<think> 1a "},
+        {"a </think> b c", "stop=k>b", "0a 2</thin "},
+    };
     loopcd_model *model = fixture_open(QWEN3, "");
-    loopcd_session *session = scripted(model, &lines, "<think> \xF0\x9F\xA6\x80 </think> b", "");
-    CHECK(lines.n_tokens > 4);
-    OK(loopcd_generate(session, prompt, N_PROMPT, 1, note_piece, &pieces, message));
-    CHECKF(pieces.data && strcmp(pieces.data, "2<think> 1\xF0\x9F\xA6\x80 2</think> 0b ") == 0,
-           "%s", pieces.data);
-    free(pieces.data);
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        script lines;
+        blob pieces = {0};
+        loopcd_session *session = scripted(model, &lines, cases[i].pieces, cases[i].settings);
+        OK(loopcd_generate(session, prompt, N_PROMPT, 1, note_piece, &pieces, message));
+        CHECKF(pieces.data && strcmp(pieces.data, cases[i].parts) == 0, "case %zu: %s", i,
+               pieces.data);
+        free(pieces.data);
+        loopcd_session_free(session);
+    }
+    loopcd_model_free(model);
+}
+
+/* The script runs out after "b", which may be the start of the stop string. */
+static void a_failure_releases_the_tokens_that_wait(void) {
+    script lines;
+    loopcd_model *model = fixture_open(QWEN3, "");
+    loopcd_session *session = scripted(model, &lines, "a b c", "stop=bc pipeline=off");
+    reply found = {0};
+    lines.n_tokens = 2;
+    OK(loopcd_begin(session, prompt, N_PROMPT, message));
+    for (int turn = 0; turn < 3; turn++) {
+        CHECK(found.n_tokens <= 1);
+        OK(loopcd_advance(&session, 1, INFINITY, message));
+        collect_into(session, &found);
+    }
+    CHECK(found.stop == LOOPCD_STOP_FAILED && found.n_tokens == 2 && !strcmp(found.text, "ab"));
     loopcd_session_free(session);
     loopcd_model_free(model);
 }
@@ -232,6 +262,7 @@ static void plain_decoding_counts_a_pass_for_each_loop(void) {
 int main(void) {
     RUN(text_ends_where_it_should);
     RUN(pieces_are_whole_characters_with_their_part);
+    RUN(a_failure_releases_the_tokens_that_wait);
     RUN(a_session_that_fails_stops_alone);
     RUN(cancelling_keeps_what_was_delivered);
     RUN(alternatives_are_the_likeliest_guided_tokens);

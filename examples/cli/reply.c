@@ -12,17 +12,9 @@ typedef struct {
     reply_display display;
     bool colour;
     bool in_reasoning, mid_line;
-    bool part_is_blank; /* nothing has been shown since the reasoning began or ended */
     size_t n_stopped;
     double first_token_time; /* 0 until then */
 } listener;
-
-static size_t leading_line_feeds(const char *text, size_t size) {
-    size_t n = 0;
-    while (n < size && text[n] == '\n')
-        n++;
-    return n;
-}
 
 static void end_line(listener *listener) {
     if (listener->mid_line)
@@ -39,21 +31,16 @@ static void set_reasoning(listener *listener, bool reasoning) {
     else
         printf("[end of reasoning]%s\n\n", listener->colour ? COLOUR_OFF : "");
     listener->in_reasoning = reasoning;
-    listener->part_is_blank = true;
 }
 
 static void show(listener *listener, const char *text, size_t size, int32_t part) {
     if (listener->display == SHOW_BYTES) {
         fwrite(text, 1, size, stdout);
     } else {
-        const bool reasoning = part == LOOPCD_PART_REASONING;
-        const bool starts_part = listener->part_is_blank || reasoning != listener->in_reasoning;
-        const size_t skipped = starts_part ? leading_line_feeds(text, size) : 0;
-        if (part == LOOPCD_PART_MARKER || skipped == size)
+        if (part == LOOPCD_PART_MARKER)
             return;
-        set_reasoning(listener, reasoning);
-        print_visible(text + skipped, size - skipped);
-        listener->part_is_blank = false;
+        set_reasoning(listener, part == LOOPCD_PART_REASONING);
+        print_visible(text, size);
     }
     listener->mid_line = text[size - 1] != '\n';
     fflush(stdout);
@@ -61,14 +48,9 @@ static void show(listener *listener, const char *text, size_t size, int32_t part
 
 static void keep(sample *sample, int32_t token, const char *text, size_t size, int32_t part) {
     text_append(&sample->text, text, size);
-    if (part != LOOPCD_PART_MARKER)
-        sample->part = part;
     sample->reasoned |= part != LOOPCD_PART_ANSWER;
-    if (part == LOOPCD_PART_ANSWER && size > 0) {
-        const size_t skipped =
-            sample->reasoned && sample->answer.size == 0 ? leading_line_feeds(text, size) : 0;
-        text_append(&sample->answer, text + skipped, size - skipped);
-    }
+    if (part == LOOPCD_PART_ANSWER)
+        text_append(&sample->answer, text, size);
     if (token >= 0)
         tokens_append(&sample->tokens, &token, 1);
     if (sample->tokens.count > 0) {
@@ -76,14 +58,6 @@ static void keep(sample *sample, int32_t token, const char *text, size_t size, i
             reserve(sample->ends, &sample->ends_capacity, sample->tokens.count, sizeof(size_t));
         sample->ends[sample->tokens.count - 1] = sample->text.size;
     }
-}
-
-/* How much of a marker's text was held back from the part that it ends. */
-static size_t held_before_marker(const char *text, size_t size) {
-    for (size_t at = size; at-- > 1;)
-        if (text[at - 1] == '<')
-            return at - 1;
-    return 0;
 }
 
 static int32_t on_token(void *user, size_t index, int32_t token, float logprob, const char *text,
@@ -96,15 +70,6 @@ static int32_t on_token(void *user, size_t index, int32_t token, float logprob, 
         progress_end();
         if (listener->display == SHOW_NOTHING && reply->n_samples > 1)
             progress_begin("samples finished");
-    }
-    const size_t n_held = part == LOOPCD_PART_MARKER ? held_before_marker(text, size) : 0;
-    if (n_held > 0) {
-        const int32_t ended = reply->samples[index].part;
-        keep(&reply->samples[index], -1, text, n_held, ended);
-        if (listener->display != SHOW_NOTHING)
-            show(listener, text, n_held, ended);
-        text += n_held;
-        size -= n_held;
     }
     keep(&reply->samples[index], token, text, size, part);
     reply->samples[index].stop = stop;

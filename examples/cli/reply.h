@@ -11,7 +11,6 @@ typedef struct {
     size_t *ends;       /* where each token's part of `text` ends */
     size_t ends_capacity;
     bool reasoned;
-    int32_t part; /* of its last token, markers aside */
     int32_t stop;
 } sample;
 

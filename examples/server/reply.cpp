@@ -25,10 +25,6 @@ size_t n_characters(const std::string &text) {
         std::count_if(text.begin(), text.end(), [](char byte) { return (byte & 0xC0) != 0x80; }));
 }
 
-bool ends_with(const std::string &text, const std::string &end) {
-    return text.size() >= end.size() && std::equal(end.rbegin(), end.rend(), text.rbegin());
-}
-
 // An end token counts as generated, but is no part of the text.
 bool has_visible_token(const Piece &piece) {
     return piece.chosen.token >= 0 && piece.stop != LOOPCD_STOP_END;
@@ -111,18 +107,8 @@ void Reply::add(const Piece &piece) {
 void Reply::add_chat(Draft &draft, const Piece &piece) {
     const bool is_answer = piece.part == LOOPCD_PART_ANSWER;
     n_reasoning_tokens_ += piece.chosen.token >= 0 && !is_answer ? 1 : 0;
-    if (piece.part == LOOPCD_PART_MARKER) {
-        // What precedes the marker was held back from the part that it ends.
-        (draft.in_answer ? draft.unsent.text : draft.unsent.reasoning) +=
-            piece.text.substr(0, piece.text.rfind('<'));
-        draft.after_marker = true;
-        return;
-    }
-    draft.in_answer = is_answer;
-    const size_t start = draft.after_marker ? piece.text.find_first_not_of('\n') : 0;
-    if (start != std::string::npos) {
-        (is_answer ? draft.unsent.text : draft.unsent.reasoning) += piece.text.substr(start);
-        draft.after_marker = false;
+    if (piece.part != LOOPCD_PART_MARKER) {
+        (is_answer ? draft.unsent.text : draft.unsent.reasoning) += piece.text;
     }
 
     if (style_.logprobs && is_answer && has_visible_token(piece)) {
@@ -153,12 +139,8 @@ void Reply::add_completion(Draft &draft, const Piece &piece) {
         return;
     }
 
-    const std::string token = model_.decode({piece.chosen.token}, true);
-    // The piece may begin with text that earlier tokens held back.
-    const size_t offset =
-        ends_with(piece.text, token) ? draft.offset - n_characters(token) : before;
-    list_token(draft.unsent.logprobs, token, finite(piece.chosen.logprob), top_logprobs(piece),
-               offset);
+    list_token(draft.unsent.logprobs, model_.decode({piece.chosen.token}, true),
+               finite(piece.chosen.logprob), top_logprobs(piece), before);
 }
 
 void Reply::add_prompt_token(Draft &draft, const Tokens &prompt, const Piece *score) {

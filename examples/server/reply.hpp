@@ -31,11 +31,9 @@ class Reply {
     };
     struct Draft {
         Unsent unsent;
-        bool announced = false;    // its role has been sent
-        bool after_marker = false; // only line feeds have followed <think> or </think>
-        bool in_answer = true;     // its last token, markers aside
-        size_t offset = 0;         // in characters, from the start of the prompt
-        size_t n_echoed = 0;       // prompt tokens that are listed
+        bool announced = false; // its role has been sent
+        size_t offset = 0;      // in characters, from the start of the prompt
+        size_t n_echoed = 0;    // prompt tokens that are listed
     };
 
     bool is_chat() const;

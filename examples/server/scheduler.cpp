@@ -225,9 +225,9 @@ void Scheduler::advance(Clock::duration share) {
         try {
             const size_t reading = sequence->reading();
             if (sequence->collect()) {
-                n_read_ += reading;
                 patience_ = {};
             }
+            n_read_ += reading - sequence->reading();
         } catch (const std::exception &) {
             sequence->choice().job->fail(to_error());
         }

@@ -88,6 +88,10 @@ void Sequence::add_scores(Scores pieces) {
 }
 
 bool Sequence::collect() {
+    // Its first token may be waiting on a stop string.
+    if (loopcd_session_history(session(), nullptr) > choice_.prompt().tokens.size()) {
+        reading_ = 0;
+    }
     bool any_token = false;
     while (!stopped_) {
         Piece piece;
@@ -100,7 +104,6 @@ bool Sequence::collect() {
         if (piece.chosen.token >= 0) {
             piece.alternatives = alternatives(session());
             any_token = true;
-            reading_ = 0;
         } else if (!stopped_) {
             break;
         }

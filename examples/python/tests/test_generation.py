@@ -63,15 +63,9 @@ def test_reasoning_is_set_apart(model):
     assert model.chat("Why?", thinking=True) == completion.text != completion.reasoning
 
 
-def test_text_held_back_before_a_marker_is_kept():
-    parts = [("Hm", "reasoning"), ("", "reasoning"), ("\n</think>", "marker"), ("Yes", "answer")]
-    completion = loopcd.Completion.join(loopcd.Piece(5, 0, *part, None, {}) for part in parts)
-    assert (completion.reasoning, completion.text) == ("Hm\n", "Yes")
-
-
-def test_line_feeds_after_a_marker_are_left_out():
-    parts = [("<think>", "marker"), ("\nHm", "reasoning"), ("</think>", "marker")]
-    parts += [(text, "answer") for text in ("\n", "\nYes", "\nand no")]
+def test_markers_are_left_out():
+    parts = [("<think>", "marker"), ("Hm", "reasoning"), ("</think>", "marker"), ("\n", "marker")]
+    parts += [("Yes", "answer"), ("\nand no", "answer")]
     completion = loopcd.Completion.join(loopcd.Piece(5, 0, *part, None, {}) for part in parts)
     assert (completion.reasoning, completion.text) == ("Hm", "Yes\nand no")
 

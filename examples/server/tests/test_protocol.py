@@ -129,8 +129,9 @@ def test_reasoning_is_set_apart(ouro):
     assert reasoning
     assert answer
     assert message.reasoning_content == reasoning
-    held = ouro.chat("Hi", system="", stop=reasoning[-1] + "never written", **fields)
-    assert held.choices[0].message.reasoning_content == reasoning
+    for begun in (reasoning[-1], ">"):
+        held = ouro.chat("Hi", system="", stop=begun + "never written", **fields)
+        assert held.choices[0].message == message
     assert message.content.startswith(answer.split("</think>")[0].lstrip("\n"))
     assert reply.usage.completion_tokens_details.reasoning_tokens > tokens.index("</think>")
 

@@ -17,7 +17,7 @@ STOPS: tuple[Stop | None, ...] = (None, "end", "string", "length", "context")
 
 
 class Piece(NamedTuple):
-    """One generated token. `token` is None on a last piece that brings only text or the stop."""
+    """One generated token. `token` is None on a last piece that brings only the stop."""
 
     token: int | None
     logprob: float
@@ -32,19 +32,7 @@ class Piece(NamedTuple):
 
 
 def texts_of(wanted: Part, pieces: Iterable[Piece]) -> Iterator[str]:
-    """Leaves out the markers, and the line feeds that follow them."""
-    part: Part = "answer"
-    after_marker = False
-    for piece in pieces:
-        if piece.part == "marker":
-            # What precedes the marker was held back from the part that it ends.
-            text = piece.text.removesuffix("<think>").removesuffix("</think>")
-            after_marker = True
-        else:
-            part, text = piece.part, piece.text.lstrip("\n") if after_marker else piece.text
-            after_marker = after_marker and not text
-        if text and part == wanted:
-            yield text
+    return (piece.text for piece in pieces if piece.part == wanted and piece.text)
 
 
 @dataclass(frozen=True)
