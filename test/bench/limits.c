@@ -45,13 +45,14 @@ static void read_tile(void *argument, size_t tile, size_t worker) {
 
 /* The multiply-adds in one instruction. */
 static size_t dot_width, float_width;
+static bool has_vnni;
 
 static void find_widths(void) {
     static const struct {
         uint32_t feature;
         size_t dot, floats;
     } widening[] = {{LOOPCD_CPU_NEON_DOT, 16, 4},
-                    {LOOPCD_CPU_AVX2, 0, 8},
+                    {LOOPCD_CPU_AVX2, 32, 8},
                     {LOOPCD_CPU_AVX_VNNI, 32, 8},
                     {LOOPCD_CPU_AVX512, 64, 16}};
     for (size_t i = 0; i < LOOPCD_COUNT(widening); i++)
@@ -59,6 +60,7 @@ static void find_widths(void) {
             dot_width = widening[i].dot;
             float_width = widening[i].floats;
         }
+    has_vnni = loopcd_cpu_features() & LOOPCD_CPU_AVX_VNNI;
 }
 
 static void dot_tile(void *argument, size_t tile, size_t worker) {
@@ -66,8 +68,14 @@ static void dot_tile(void *argument, size_t tile, size_t worker) {
 #if defined(__x86_64__)
     for (size_t i = 0; dot_width == 64 && i < TURNS; i++)
         __asm__ volatile(TWELVE("vpdpbusd %%zmm14, %%zmm15, %%zmm\\n")::: SUMS);
-    for (size_t i = 0; dot_width == 32 && i < TURNS; i++)
+    for (size_t i = 0; dot_width == 32 && has_vnni && i < TURNS; i++)
         __asm__ volatile(TWELVE("%{vex%} vpdpbusd %%ymm14, %%ymm15, %%ymm\\n")::: SUMS);
+    /* The shortest stand-in for vpdpbusd. It would saturate, so no exact product is this quick. */
+    for (size_t i = 0; dot_width == 32 && !has_vnni && i < TURNS; i++)
+        __asm__ volatile(TWELVE("vpmaddubsw %%ymm14, %%ymm15, %%ymm13\n"
+                                "vpmaddwd %%ymm14, %%ymm13, %%ymm13\n"
+                                "vpaddd %%ymm13, %%ymm\\n, %%ymm\\n")::
+                             : SUMS, "xmm13");
 #elif defined(__aarch64__)
     for (size_t i = 0; dot_width == 16 && i < TURNS; i++)
         __asm__ volatile(".arch armv8.2-a+dotprod\n" TWELVE("sdot v\\n\\().4s, v30.16b, v31.16b")::
