@@ -92,6 +92,24 @@ static void products_are_right_whatever_rows_share_them(void) {
                 check_product(kernels, shapes[i][0], shapes[i][1], encoding);
 }
 
+/* Integer sums are exact, so ISAs differ by far less than quantising's own error. */
+static void every_isa_multiplies_as_the_portable_one(void) {
+    const loopcd_kernels *kernels;
+    for (loopcd_encoding encoding = LOOPCD_INT8; encoding <= LOOPCD_INT4; encoding++) {
+        const loopcd_matrix matrix = make_matrix(&loopcd_kernels_portable, 70, MOST_IN, encoding);
+        float plain[MOST_ROWS][MOST_OUT + 1], other[MOST_ROWS][MOST_OUT + 1];
+        multiply_rows(&loopcd_kernels_portable, &matrix, 0, MOST_ROWS, plain);
+        EACH_TABLE (kernels) {
+            multiply_rows(kernels, &matrix, 0, MOST_ROWS, other);
+            for (size_t r = 0; r < MOST_ROWS; r++)
+                for (size_t o = 0; o < matrix.n_out; o++)
+                    CHECKF(fabsf(other[r][o] - plain[r][o]) < 2e-5f, "%s: %g for %g", kernels->name,
+                           other[r][o], plain[r][o]);
+        }
+        free((void *)matrix.data);
+    }
+}
+
 static void every_isa_quantises_to_the_same_bytes(void) {
     for (loopcd_encoding encoding = LOOPCD_INT8; encoding <= LOOPCD_INT4; encoding++) {
         const loopcd_matrix plain = make_matrix(&loopcd_kernels_portable, 70, MOST_IN, encoding);
@@ -285,6 +303,35 @@ static void attention_is_right_whatever_queries_share_it(void) {
         }
 }
 
+/* The query is long, so that its weights span every size of digit. */
+static void attend_sharply(const loopcd_kernels *kernels, size_t width, float *output) {
+    uint8_t *pages[PAGES];
+    const loopcd_head head = {pages, 0, 1, loopcd_head_page_bytes(width, false), width, false};
+    float query[LOOPCD_MAX_HEAD];
+    for (size_t i = 0; i < PAGES; i++)
+        pages[i] = malloc(head.bytes);
+    for (size_t at = 0; at < POSITIONS; at++)
+        kernels->remember(&head, at, weights + at * width, weights + (POSITIONS + at) * width);
+    for (size_t i = 0; i < width; i++)
+        query[i] = 6 * inputs[0][i];
+    kernels->attend(&head, &(loopcd_query){query, output, POSITIONS}, 1);
+    for (size_t i = 0; i < PAGES; i++)
+        free(pages[i]);
+}
+
+static void every_isa_attends_as_the_portable_one(void) {
+    enum { WIDTH = 96 };
+    float plain[WIDTH], other[WIDTH];
+    const loopcd_kernels *kernels;
+    attend_sharply(&loopcd_kernels_portable, WIDTH, plain);
+    EACH_TABLE (kernels) {
+        attend_sharply(kernels, WIDTH, other);
+        for (size_t i = 0; i < WIDTH; i++)
+            CHECKF(fabsf(other[i] - plain[i]) < 1e-4f, "%s: %g for %g", kernels->name, other[i],
+                   plain[i]);
+    }
+}
+
 /* Position 20 has the value `odd` in every channel, and the others 1. All keys are equal. */
 static void attend_past_an_odd_value(const loopcd_kernels *kernels, float odd, float *before,
                                      float *after) {
@@ -387,6 +434,7 @@ int main(void) {
     for (size_t r = 0; r < MOST_ROWS; r++)
         fill(inputs[r], MOST_IN, r + 2);
     RUN(products_are_right_whatever_rows_share_them);
+    RUN(every_isa_multiplies_as_the_portable_one);
     RUN(every_isa_quantises_to_the_same_bytes);
     RUN(every_isa_and_stored_type_quantises_to_the_same_bytes);
     RUN(int4_is_within_2_percent_of_the_least_error);
@@ -394,6 +442,7 @@ int main(void) {
     RUN(the_largest_sums_of_a_rotation_do_not_overflow);
     RUN(zeros_stay_zero_and_weights_too_large_are_refused);
     RUN(attention_is_right_whatever_queries_share_it);
+    RUN(every_isa_attends_as_the_portable_one);
     RUN(a_value_of_any_size_reaches_only_those_who_see_it);
     RUN(small_weights_beside_a_large_one_still_count);
     RUN(silu_holds_to_the_ends_of_its_range);

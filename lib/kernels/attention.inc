@@ -18,6 +18,7 @@
 typedef struct {
     float *sums;
     float kept, share;
+    float excess; /* with split inputs */
 } digit_row;
 
 typedef struct {
@@ -41,8 +42,8 @@ typedef struct {
 
     /* With an int8 cache. `masses` are the sums of the rounded weights. */
     float masses[LOOPCD_MAX_QUERIES];
-    _Alignas(64) int8_t query_bytes[LOOPCD_MAX_QUERIES][LOOPCD_MAX_HEAD];
-    _Alignas(64) int8_t digits[2 * LOOPCD_MAX_QUERIES][SPAN];
+    _Alignas(64) int8_t query_bytes[LOOPCD_MAX_QUERIES][LOOPCD_MAX_HEAD * INPUT_BYTES];
+    _Alignas(64) int8_t digits[2 * LOOPCD_MAX_QUERIES][SPAN * INPUT_BYTES];
     digit_row rows[2 * LOOPCD_MAX_QUERIES];
     size_t n_rows;
     loopcd_block_scale query_scales[LOOPCD_MAX_QUERIES];
@@ -63,7 +64,8 @@ LOOPCD_INLINE void score_tile(size_t n_rows, attention *a, size_t query) {
                 LOOPCD_PREFETCH(pages[p + PAGES_AHEAD] + at * LOOPCD_LANES);
                 keys[p] = vw_load(pages[p] + at * LOOPCD_LANES);
             }
-            tile_step(n_rows, &sums, keys, a->query_bytes[query] + at, LOOPCD_MAX_HEAD);
+            tile_step(n_rows, &sums, keys, a->query_bytes[query] + at * INPUT_BYTES,
+                      sizeof *a->query_bytes);
             at += 4;
         } while (at < width);
         EACH_PANEL (p) {
@@ -139,7 +141,7 @@ LOOPCD_INLINE void soften(attention *a, size_t query, float top) {
 
 /* Returns where the row's digits go. */
 LOOPCD_INLINE int8_t *add_digit_row(attention *a, size_t query, float kept, float share) {
-    a->rows[a->n_rows] = (digit_row){a->sums[query], kept, share};
+    a->rows[a->n_rows] = (digit_row){a->sums[query], kept, share, 0};
     return a->digits[a->n_rows++];
 }
 
@@ -149,17 +151,21 @@ LOOPCD_INLINE float round_to_two_digits(attention *a, size_t query, size_t size,
     int8_t *highs = add_digit_row(a, query, a->kept[query], a->share[query]);
     int8_t *lows = add_digit_row(a, query, 1, a->share[query] * (1.0f / DIGIT));
     vi mass = vi_set(0), low_mass = vi_set(0);
+    vf excess = vf_set(0);
     soften(a, query, 127);
     EACH_VECTOR (at, size) {
         const vf weights = vf_load(a->scores[query] + at);
         const vi high = vi_round(weights);
         const vi low = vi_round(vf_mul(vf_sub(weights, vf_from_int(high)), vf_set(DIGIT)));
-        vi_store_bytes(highs + at, high);
-        vi_store_bytes(lows + at, low);
+        vi_store_inputs(highs, at, high);
+        vi_store_inputs(lows, at, low);
         *total = vf_fma(weights, vf_load(a->unscales + at), *total);
         mass = vi_add(mass, high);
         low_mass = vi_add(low_mass, low);
+        excess = add_to_excess(excess, low);
     }
+    if (SPLIT_INPUTS) /* only low digits are ever negative */
+        a->rows[a->n_rows - 1].excess = vf_sum(excess);
     return vf_sum(vf_fma(vf_from_int(low_mass), vf_set(1.0f / DIGIT), vf_from_int(mass)));
 }
 
@@ -176,7 +182,7 @@ LOOPCD_INLINE float round_to_one_digit(attention *a, size_t query, size_t size, 
     EACH_VECTOR (at, size) {
         const vf weights = vf_rough_exp2(vf_sub(vf_load(a->scores[query] + at), largest), 127);
         const vi digit = vi_round(vf_fma(vf_load(dither), vf_set(DITHER_STEP), weights));
-        vi_store_bytes(digits + at, digit);
+        vi_store_inputs(digits, at, digit);
         *total = vf_fma(weights, vf_load(a->unscales + at), *total);
         mass = vi_add(mass, digit);
     }
@@ -205,7 +211,7 @@ LOOPCD_KERNEL void round_weights(attention *a, size_t n_written) {
     }
 }
 
-/* Tiles have an even number of rows, so the last may be a spare. */
+/* Tiles come in few heights, so the last row may be a spare. */
 LOOPCD_INLINE void mix_tile(size_t n_rows, attention *a, size_t row, size_t channel) {
     tile_sums sums;
     size_t offsets[TILE_PANELS]; /* panels past the head repeat its last, and go unread */
@@ -224,7 +230,7 @@ LOOPCD_INLINE void mix_tile(size_t n_rows, attention *a, size_t row, size_t chan
             LOOPCD_PREFETCH(pages[PAGES_AHEAD] + four + offsets[p]);
             values[p] = vw_load(pages[0] + four + offsets[p]);
         }
-        tile_step(n_rows, &sums, values, a->digits[row] + at, SPAN);
+        tile_step(n_rows, &sums, values, a->digits[row] + at * INPUT_BYTES, sizeof *a->digits);
         at += 4;
     } while (at < a->n_pages * LOOPCD_LANES);
     EACH_ROW (r) {
@@ -233,7 +239,8 @@ LOOPCD_INLINE void mix_tile(size_t n_rows, attention *a, size_t row, size_t chan
         const digit_row to = a->rows[row + r];
         EACH_PANEL (p) {
             float *sum = to.sums + channel + p * LOOPCD_LANES;
-            const vf span = vf_mul(vf_from_int(sums.at[r][p]), vf_set(to.share));
+            const vf dot = vf_sub(vf_from_int(sums.at[r][p]), vf_set(SPLIT_INPUTS ? to.excess : 0));
+            const vf span = vf_mul(dot, vf_set(to.share));
             vf_store(sum, vf_fma(vf_load(sum), vf_set(to.kept), span));
         }
     }
@@ -245,7 +252,7 @@ LOOPCD_KERNEL void mix_int8(attention *a) {
             const size_t left = a->n_rows - row;
             if (left <= 2 || TILE_ROWS == 2)
                 mix_tile(2, a, row, channel);
-            else if (left <= 4 || TILE_ROWS == 4)
+            else if (left <= 4 || TILE_ROWS <= 4)
                 mix_tile(TILE_ROWS < 4 ? TILE_ROWS : 4, a, row, channel);
             else
                 mix_tile(TILE_ROWS, a, row, channel);
@@ -294,7 +301,7 @@ LOOPCD_KERNEL void round_queries(attention *a) {
     for (size_t i = 0; i < a->n_queries; i++)
         peaks[i] = rotate(a->sums[i], a->queries[i].query, a->head->width, 0, a->width);
     for (size_t i = 0; i < a->n_queries; i++) {
-        a->query_scales[i] = round_to_int8(a->query_bytes[i], a->sums[i], a->width, peaks[i]);
+        a->query_scales[i] = round_to_int8(a->query_bytes[i], a->sums[i], a->width, peaks[i], true);
         a->query_scales[i].scale *= unit;
     }
 }

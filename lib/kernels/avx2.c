@@ -3,37 +3,36 @@
 
 #ifdef LOOPCD_X86
 #define TABLE loopcd_kernels_avx2
-#define ROW_COST 0.25f
+#define ROW_COST 0.22f
 #define TARGET LOOPCD_TARGET("avx2,fma,f16c")
 #define OFFSET_WEIGHTS 0
-#define TILE_ROWS 4
+#define SPLIT_INPUTS 1
+#define TILE_ROWS 3
+#define TILE_PANELS 2
 
 #include "kernels/avx2.inc"
 
-/* vpmaddubsw would saturate on weights + 128, so it gets their magnitudes, and the inputs their
- * signs. */
+/* vpmaddubsw would saturate on weights + 128. So it gets the inputs' magnitudes, and one xor both
+ * takes the offset from each weight and complements it where the input is negative. */
 typedef struct {
-    __m256i value, magnitude;
-} wpart;
+    __m256i magnitudes, flips;
+} apart;
 
-LOOPCD_INLINE wpart split_weights(__m256i offset) {
-    const __m256i value = _mm256_xor_si256(offset, _mm256_set1_epi8(-128));
-    return (wpart){value, _mm256_abs_epi8(value)};
+LOOPCD_INLINE void part_store_inputs(void *to, ipart x) {
+    const __m128i bytes = narrow_to_bytes(x);
+    const __m128i flips =
+        _mm_xor_si128(_mm_cmpgt_epi8(_mm_setzero_si128(), bytes), _mm_set1_epi8(-128));
+    _mm_storeu_si128(to, _mm_unpacklo_epi32(_mm_abs_epi8(bytes), flips));
 }
 
-LOOPCD_INLINE wpart part_load_int8(const void *from) {
-    return split_weights(_mm256_loadu_si256(from));
-}
-
-LOOPCD_INLINE wpart part_load_int4(const void *from, bool high) {
-    return split_weights(load_levels(from, high));
+LOOPCD_INLINE apart part_load_inputs(const int8_t *from) {
+    return (apart){broadcast_four(from), broadcast_four(from + 4)};
 }
 
 LOOPCD_INLINE ipart part_dot(ipart sum, wpart weights, apart inputs) {
     const __m256i pairs =
-        _mm256_maddubs_epi16(weights.magnitude, _mm256_sign_epi8(inputs, weights.value));
-    return to_part(
-        _mm256_add_epi32(from_part(sum), _mm256_madd_epi16(pairs, _mm256_set1_epi16(1))));
+        _mm256_maddubs_epi16(inputs.magnitudes, _mm256_xor_si256(weights, inputs.flips));
+    return pairs_dot(sum, to_part(pairs), to_part(_mm256_set1_epi16(1)));
 }
 
 #include "kernels/kernels.inc"

@@ -4,13 +4,12 @@
 #define NAME "avx2"
 #define FLOATS loopcd_floats_avx2
 #define PARTS 2
-#define TILE_PANELS 1
 #define EXACT_ROWS 2
 #define EXACT_OUTPUTS 2
 
 typedef __m256 fpart;
 typedef LOOPCD_INT32S(__m256i) ipart;
-typedef __m256i apart;
+typedef __m256i wpart;
 
 #define to_part(x) LOOPCD_AS(ipart, x)
 #define from_part(x) LOOPCD_AS(__m256i, x)
@@ -86,13 +85,17 @@ LOOPCD_INLINE void part_store_int(void *to, ipart x) {
     _mm256_storeu_si256(to, from_part(x));
 }
 
-LOOPCD_INLINE void part_store_bytes(void *to, ipart x) {
+LOOPCD_INLINE __m128i narrow_to_bytes(ipart x) {
     const __m128i halves = _mm_packs_epi32(_mm256_castsi256_si128(from_part(x)),
                                            _mm256_extracti128_si256(from_part(x), 1));
-    _mm_storel_epi64(to, _mm_packs_epi16(halves, halves));
+    return _mm_packs_epi16(halves, halves);
 }
 
-LOOPCD_INLINE apart part_load_inputs(const void *from) {
+LOOPCD_INLINE void part_store_bytes(void *to, ipart x) {
+    _mm_storel_epi64(to, narrow_to_bytes(x));
+}
+
+LOOPCD_INLINE __m256i broadcast_four(const void *from) {
     int32_t four;
     memcpy(&four, from, sizeof four);
     return _mm256_set1_epi32(four);
@@ -103,7 +106,11 @@ LOOPCD_INLINE __m256i look_up_levels(__m256i bytes) {
         _mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)loopcd_int4_levels)), bytes);
 }
 
-LOOPCD_INLINE __m256i load_levels(const void *from, bool high) {
+LOOPCD_INLINE wpart part_load_int8(const void *from) {
+    return _mm256_loadu_si256(from);
+}
+
+LOOPCD_INLINE wpart part_load_int4(const void *from, bool high) {
     const __m256i pairs = _mm256_loadu_si256(from);
     return look_up_levels(
         _mm256_and_si256(high ? _mm256_srli_epi16(pairs, 4) : pairs, _mm256_set1_epi8(15)));

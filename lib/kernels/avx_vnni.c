@@ -7,17 +7,14 @@
 #define TARGET LOOPCD_TARGET("avxvnni,avx2,fma,f16c,prfchw")
 #define OFFSET_WEIGHTS 1
 #define TILE_ROWS 6
+#define TILE_PANELS 1
 #define BORROWS_FLOATS
 
 #include "kernels/avx2.inc"
 
-typedef __m256i wpart;
+typedef __m256i apart;
 
-#define part_load_int4 load_levels
-
-LOOPCD_INLINE wpart part_load_int8(const void *from) {
-    return _mm256_loadu_si256(from);
-}
+#define part_load_inputs broadcast_four
 
 LOOPCD_INLINE ipart part_dot(ipart sum, wpart weights, apart inputs) {
     return to_part(_mm256_dpbusd_avx_epi32(from_part(sum), weights, inputs));

@@ -4,6 +4,12 @@
 #define VECTOR_BYTES ((size_t)4 * LOOPCD_LANES)
 #define PART_LANES (LOOPCD_LANES / PARTS)
 
+#ifndef SPLIT_INPUTS
+#define SPLIT_INPUTS 0
+#define part_store_inputs part_store_bytes
+#endif
+#define INPUT_BYTES ((size_t)1 + SPLIT_INPUTS)
+
 #define EACH_OF(i, count)                                                                          \
     LOOPCD_UNROLL                                                                                  \
     for (size_t i = 0; i < (count); i++)
@@ -122,6 +128,11 @@ LOOPCD_INLINE vi vi_round(vf x) {
 /* The lanes must fit. */
 LOOPCD_INLINE void vi_store_bytes(int8_t *to, vi x) {
     EACH_PART part_store_bytes(to + i * PART_LANES, x.part[i]);
+}
+
+/* The same, in the form that part_load_inputs reads. */
+LOOPCD_INLINE void vi_store_inputs(int8_t *row, size_t at, vi x) {
+    EACH_PART part_store_inputs(row + (at + i * PART_LANES) * INPUT_BYTES, x.part[i]);
 }
 
 LOOPCD_INLINE vi vi_add(vi a, vi b) {

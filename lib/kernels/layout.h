@@ -34,10 +34,11 @@ typedef struct {
     loopcd_dtype type; /* if stored */
 } loopcd_matrix;
 
-/* Quantised inputs are a row of signed bytes followed by one of these for each block. */
+/* Quantised inputs are a row of signed bytes followed by one of these for each block. They are
+ * never stored, so an ISA may split each byte into two. */
 typedef struct {
     float scale;
-    int32_t bias; /* -128 times the block's sum, which undoes the weights' offset */
+    int32_t bias; /* what the block's sums start from */
 } loopcd_block_scale;
 
 static inline size_t loopcd_padded(size_t n) {
@@ -70,7 +71,7 @@ static inline size_t loopcd_count_panels(size_t n_out) {
 
 static inline size_t loopcd_input_bytes(size_t n_in, bool exact) {
     return exact ? loopcd_padded(n_in) * sizeof(float)
-                 : loopcd_padded(n_in) + loopcd_count_blocks(n_in) * sizeof(loopcd_block_scale);
+                 : 2 * loopcd_padded(n_in) + loopcd_count_blocks(n_in) * sizeof(loopcd_block_scale);
 }
 
 /* The keys and values of one head at the 16 positions of a page, with w the padded head width.

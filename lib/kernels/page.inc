@@ -15,7 +15,7 @@ LOOPCD_INLINE size_t values_at(size_t width) {
 LOOPCD_KERNEL loopcd_block_scale round_head(int8_t *out, const float *x, size_t n) {
     _Alignas(64) float rotated[LOOPCD_MAX_HEAD];
     const size_t width = loopcd_padded(n);
-    return round_to_int8(out, rotated, width, rotate(rotated, x, n, 0, width));
+    return round_to_int8(out, rotated, width, rotate(rotated, x, n, 0, width), false);
 }
 
 LOOPCD_KERNEL void remember(const loopcd_head *head, size_t position, const float *key,

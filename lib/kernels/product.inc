@@ -3,7 +3,7 @@
 #define EACH_ROW(r) EACH_OF (r, n_rows)
 #define EACH_PANEL(p) EACH_OF (p, TILE_PANELS)
 
-/* Calls function(n, ...) with the row count `n`, at most 2, 4 or 6, as a constant, so that its
+/* Calls function(n, ...) with the row count `n`, at most 2 to 6, as a constant, so that its
  * loops unroll. */
 #define WITH_CONSTANT_ROWS(n, most, function, ...)                                                 \
     do {                                                                                           \
@@ -11,7 +11,7 @@
             function(1, __VA_ARGS__);                                                              \
         else if ((n) == 2 || (most) == 2)                                                          \
             function(2, __VA_ARGS__);                                                              \
-        else if ((n) == 3)                                                                         \
+        else if ((n) == 3 || (most) == 3)                                                          \
             function((most) < 3 ? (most) : 3, __VA_ARGS__);                                        \
         else if ((n) == 4 || (most) == 4)                                                          \
             function((most) < 4 ? (most) : 4, __VA_ARGS__);                                        \
@@ -36,7 +36,7 @@ LOOPCD_INLINE void tile_step(size_t n_rows, tile_sums *sums, const vw weights[TI
 }
 
 LOOPCD_INLINE vi vi_bias(int32_t bias) {
-    return vi_set(OFFSET_WEIGHTS ? bias : 0);
+    return vi_set(OFFSET_WEIGHTS || SPLIT_INPUTS ? bias : 0);
 }
 
 /* Memory must stay busy while the later groups of rows go over weights that have arrived, so they
@@ -68,7 +68,7 @@ LOOPCD_INLINE void multiply_tile(size_t n_rows, bool int4, const loopcd_product 
     const size_t stride = product->input_stride;
     const uint8_t *panels = matrix->data + first_output / LOOPCD_LANES * panel_stride;
     const int8_t *inputs = (const int8_t *)product->inputs + first_row * stride;
-    const int8_t *const end = inputs + width, *scales = end;
+    const int8_t *const end = inputs + width * INPUT_BYTES, *scales = end;
 
     /* Each block adds to the outputs, or to `ragged` where the matrix ends inside the tile. */
     static const float zeros[TILE_OUTPUTS];
@@ -82,7 +82,8 @@ LOOPCD_INLINE void multiply_tile(size_t n_rows, bool int4, const loopcd_product 
     }
     for (; inputs < end; scales += sizeof(loopcd_block_scale)) {
         const int8_t *const block_end =
-            inputs + loopcd_block_at(width - (size_t)(end - inputs), width);
+            inputs +
+            loopcd_block_at(width - (size_t)(end - inputs) / INPUT_BYTES, width) * INPUT_BYTES;
         tile_sums sums;
         EACH_ROW (r)
             EACH_PANEL (p)
@@ -97,10 +98,10 @@ LOOPCD_INLINE void multiply_tile(size_t n_rows, bool int4, const loopcd_product 
             if (int4) {
                 EACH_PANEL (p)
                     weights[p] = vw_load_int4(panels + p * panel_stride, true);
-                tile_step(n_rows, &sums, weights, inputs + 4, stride);
+                tile_step(n_rows, &sums, weights, inputs + 4 * INPUT_BYTES, stride);
             }
             panels += VECTOR_BYTES;
-            inputs += int4 ? 8 : 4;
+            inputs += (int4 ? 8 : 4) * INPUT_BYTES;
         } while (inputs < block_end);
         fetch_ahead(&ahead, panels, panel_stride);
         EACH_PANEL (p) {
