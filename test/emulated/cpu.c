@@ -1,0 +1,6 @@
+/* Stands in for lib/base/cpu.c beside this folder's immintrin.h. */
+#include "base/system.h"
+
+uint32_t loopcd_cpu_features(void) {
+    return LOOPCD_CPU_AVX2 | LOOPCD_CPU_AVX_VNNI | LOOPCD_CPU_AVX512;
+}
