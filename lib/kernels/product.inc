@@ -70,6 +70,12 @@ LOOPCD_INLINE void multiply_tile(size_t n_rows, bool int4, const loopcd_product 
     const int8_t *inputs = (const int8_t *)product->inputs + first_row * stride;
     const int8_t *const end = inputs + width * INPUT_BYTES, *scales = end;
 
+    /* Prompts are bound by instructions, so their tall tiles fetch at every other step if that
+     * keeps the pace. */
+    const size_t n_steps = int4 || n_rows > 4 ? 2 : 1;
+    const bool hurried = first_row == 0 || 2 * ahead.pace > VECTOR_BYTES;
+    ahead.pace *= int4 || hurried ? 1 : n_steps;
+
     /* Each block adds to the outputs, or to `ragged` where the matrix ends inside the tile. */
     static const float zeros[TILE_OUTPUTS];
     float ragged[TILE_ROWS][TILE_OUTPUTS], *totals[TILE_ROWS];
@@ -89,19 +95,17 @@ LOOPCD_INLINE void multiply_tile(size_t n_rows, bool int4, const loopcd_product 
             EACH_PANEL (p)
                 sums.at[r][p] = vi_bias(((const loopcd_block_scale *)(scales + r * stride))->bias);
         do {
-            vw weights[TILE_PANELS];
-            fetch_ahead(&ahead, panels, panel_stride);
-            EACH_PANEL (p)
-                weights[p] = int4 ? vw_load_int4(panels + p * panel_stride, false)
-                                  : vw_load(panels + p * panel_stride);
-            tile_step(n_rows, &sums, weights, inputs, stride);
-            if (int4) {
+            EACH_OF (step, n_steps) {
+                vw weights[TILE_PANELS];
+                if (step == 0 || (!int4 && hurried))
+                    fetch_ahead(&ahead, panels, panel_stride);
                 EACH_PANEL (p)
-                    weights[p] = vw_load_int4(panels + p * panel_stride, true);
-                tile_step(n_rows, &sums, weights, inputs + 4 * INPUT_BYTES, stride);
+                    weights[p] = int4 ? vw_load_int4(panels + p * panel_stride, step)
+                                      : vw_load(panels + p * panel_stride);
+                tile_step(n_rows, &sums, weights, inputs + 4 * INPUT_BYTES * step, stride);
+                panels += int4 && step == 0 ? 0 : VECTOR_BYTES;
             }
-            panels += VECTOR_BYTES;
-            inputs += (int4 ? 8 : 4) * INPUT_BYTES;
+            inputs += 4 * INPUT_BYTES * n_steps;
         } while (inputs < block_end);
         fetch_ahead(&ahead, panels, panel_stride);
         EACH_PANEL (p) {
