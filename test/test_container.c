@@ -9,7 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#define VERSION_1 "test/fuzz/seeds/packed/version-1.loopcd"
+#define STORED "test/fuzz/seeds/packed/version-2.loopcd"
 
 static const loopcd_allocator system_allocator = {NULL, NULL, NULL};
 static char error[LOOPCD_ERROR_MAX];
@@ -83,14 +83,14 @@ static void tensors_come_back_aligned(void) {
 
 static void the_same_input_gives_the_stored_file(void) {
     REQUIRE(pack(&system_allocator, NULL, NULL) == LOOPCD_OK);
-    const forged made = forge_read(forge_path("packed")), stored = forge_read(VERSION_1);
+    const forged made = forge_read(forge_path("packed")), stored = forge_read(STORED);
     CHECK(made.size == stored.size && memcmp(made.data, stored.data, made.size) == 0);
     free(made.data);
     free(stored.data);
 }
 
 static void it_opens_at_any_alignment(void) {
-    const forged stored = forge_read(VERSION_1);
+    const forged stored = forge_read(STORED);
     forged shifted = forge_copy("", 1);
     forge_append(&shifted, stored.data, stored.size);
     CHECK(read_memory(shifted.data + 1, stored.size) == LOOPCD_OK);
@@ -99,7 +99,7 @@ static void it_opens_at_any_alignment(void) {
 }
 
 static void every_flipped_bit_and_truncation_is_refused(void) {
-    const forged file = forge_read(VERSION_1);
+    const forged file = forge_read(STORED);
     CHECK(read_memory(file.data, file.size) == LOOPCD_OK);
     for (size_t bit = 0; bit < 8 * file.size; bit++) {
         file.data[bit / 8] ^= 1 << bit % 8;
@@ -113,14 +113,14 @@ static void every_flipped_bit_and_truncation_is_refused(void) {
 }
 
 static void damage_and_a_newer_version_are_named(void) {
-    const forged file = forge_read(VERSION_1);
+    const forged file = forge_read(STORED);
     REQUIRE(file.data);
     file.data[file.size - 150] ^= 1;
     CHECK_REFUSED(read_memory(file.data, file.size), LOOPCD_CORRUPT, error,
                   "damaged: half does not match its checksum");
-    strstr((char *)file.data + 8, "\"1\"")[1] = '2';
+    strstr((char *)file.data + 8, "\"2\"")[1] = '3';
     CHECK_REFUSED(read_memory(file.data, file.size), LOOPCD_UNSUPPORTED, error,
-                  "newer loopcd: found format version 2, expected 1");
+                  "newer loopcd: found format version 3, expected 2");
     free(file.data);
 }
 

@@ -100,20 +100,19 @@ static void logits_match_the_reference(void) {
     }
 }
 
-/* The stored file is this model, packed with int4 layers and an int8 head. Its MLP has a whole
+/* Each stored file is this model, packed with int4 layers and an int8 head. Its MLP has a whole
  * block and a part of one. A change to a number format must raise the version and add a file. */
 static const shape_case packed_case = {
     {LLAMA, 40, 2, 1, 24, 528, 37, 0, 1, 0, 2, STORE_BF16, 1e-5, 1e4, .tied = true}, 12};
 
-static void a_packed_file_of_version_1_still_runs(void) {
+static void check_stored_file(const char *path) {
     enum { SIZE = 12 * 37 };
     const size_t n = packed_case.n_tokens;
     float stored[SIZE], fresh[SIZE], wanted[SIZE];
     int32_t *tokens = tokens_for(&packed_case);
     synthetic *made = synthetic_new(&packed_case.shape);
-    loopcd_model *models[] = {
-        model_with("test/fixtures/packed/version-1.loopcd", options_of("threads=1")),
-        synthetic_open(made, "weights=int4")};
+    loopcd_model *models[] = {model_with(path, options_of("threads=1")),
+                              synthetic_open(made, "weights=int4")};
     for (size_t i = 0; i < COUNT(models); i++) {
         loopcd_session *session = session_with(models[i], NULL);
         step_in_chunks(session, tokens, n, n, packed_case.shape.vocab, NULL, i ? fresh : stored);
@@ -125,6 +124,11 @@ static void a_packed_file_of_version_1_still_runs(void) {
     CHECK(relative_error(stored, wanted, SIZE) < 1.25 * relative_error(fresh, wanted, SIZE));
     synthetic_free(made);
     free(tokens);
+}
+
+static void packed_files_of_every_version_run(void) {
+    check_stored_file("test/fixtures/packed/version-1.loopcd");
+    check_stored_file("test/fixtures/packed/version-2.loopcd");
 }
 
 typedef void method_check(synthetic *made, const loopcd_model *model, const int32_t *tokens,
@@ -239,7 +243,7 @@ static void fewer_loops_match_the_reference(void) {
 
 int main(void) {
     RUN(logits_match_the_reference);
-    RUN(a_packed_file_of_version_1_still_runs);
+    RUN(packed_files_of_every_version_run);
     RUN(taps_match_the_reference);
     RUN(a_reference_layer_matches_the_reference);
     RUN(the_hidden_form_matches_the_reference);

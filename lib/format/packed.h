@@ -1,7 +1,7 @@
 /* The packed file: a safetensors container with a format version, checksums, every tensor at a
  * multiple of 64 bytes, and a folder's small files as byte tensors.
  *
- *     __metadata__    {"format": "loopcd", "version": "1"}
+ *     __metadata__    {"format": "loopcd", "version": "2"}
  *     file:NAME       a small file
  *     padding:N       zeros after tensor number N, since safetensors allows no gaps
  *     checksums       the last tensor: little-endian XXH64 of each tensor before it in the header's
@@ -13,7 +13,9 @@
 #include "format/table.h"
 
 /* Raise it whenever the container, or the meaning of any tensor's bytes, changes. */
-#define LOOPCD_PACKED_VERSION 1
+/* Version 1 is read alike. Its int4 scales were fitted to levels up to 2/127 away, which costs it
+ * no accuracy. */
+#define LOOPCD_PACKED_VERSION 2
 
 #define LOOPCD_PACKED_FILE "file:"
 #define LOOPCD_PACKED_PADDING "padding:"

@@ -42,8 +42,9 @@ typedef struct {
 
     /* With an int8 cache. `masses` are the sums of the rounded weights. */
     float masses[LOOPCD_MAX_QUERIES];
-    _Alignas(64) int8_t query_bytes[LOOPCD_MAX_QUERIES][LOOPCD_MAX_HEAD * INPUT_BYTES];
-    _Alignas(64) int8_t digits[2 * LOOPCD_MAX_QUERIES][SPAN * INPUT_BYTES];
+    _Alignas(64) int8_t
+        query_bytes[LOOPCD_MAX_QUERIES][LOOPCD_MAX_HEAD * INPUT_BYTES(SPLIT_INPUTS)];
+    _Alignas(64) int8_t digits[2 * LOOPCD_MAX_QUERIES][SPAN * INPUT_BYTES(SPLIT_INPUTS)];
     digit_row rows[2 * LOOPCD_MAX_QUERIES];
     size_t n_rows;
     loopcd_block_scale query_scales[LOOPCD_MAX_QUERIES];
@@ -64,8 +65,8 @@ LOOPCD_INLINE void score_tile(size_t n_rows, attention *a, size_t query) {
                 LOOPCD_PREFETCH(pages[p + PAGES_AHEAD] + at * LOOPCD_LANES);
                 keys[p] = vw_load(pages[p] + at * LOOPCD_LANES);
             }
-            tile_step(n_rows, &sums, keys, a->query_bytes[query] + at * INPUT_BYTES,
-                      sizeof *a->query_bytes);
+            tile_step(n_rows, &sums, keys, a->query_bytes[query] + at * INPUT_BYTES(SPLIT_INPUTS),
+                      sizeof *a->query_bytes, SPLIT_INPUTS);
             at += 4;
         } while (at < width);
         EACH_PANEL (p) {
@@ -157,12 +158,12 @@ LOOPCD_INLINE float round_to_two_digits(attention *a, size_t query, size_t size,
         const vf weights = vf_load(a->scores[query] + at);
         const vi high = vi_round(weights);
         const vi low = vi_round(vf_mul(vf_sub(weights, vf_from_int(high)), vf_set(DIGIT)));
-        vi_store_inputs(highs, at, high);
-        vi_store_inputs(lows, at, low);
+        vi_store_bytes(highs, at, high, SPLIT_INPUTS);
+        vi_store_bytes(lows, at, low, SPLIT_INPUTS);
         *total = vf_fma(weights, vf_load(a->unscales + at), *total);
         mass = vi_add(mass, high);
         low_mass = vi_add(low_mass, low);
-        excess = add_to_excess(excess, low);
+        excess = add_to_excess(excess, low, SPLIT_INPUTS);
     }
     if (SPLIT_INPUTS) /* only low digits are ever negative */
         a->rows[a->n_rows - 1].excess = vf_sum(excess);
@@ -182,7 +183,7 @@ LOOPCD_INLINE float round_to_one_digit(attention *a, size_t query, size_t size, 
     EACH_VECTOR (at, size) {
         const vf weights = vf_rough_exp2(vf_sub(vf_load(a->scores[query] + at), largest), 127);
         const vi digit = vi_round(vf_fma(vf_load(dither), vf_set(DITHER_STEP), weights));
-        vi_store_inputs(digits, at, digit);
+        vi_store_bytes(digits, at, digit, SPLIT_INPUTS);
         *total = vf_fma(weights, vf_load(a->unscales + at), *total);
         mass = vi_add(mass, digit);
     }
@@ -221,18 +222,22 @@ LOOPCD_INLINE void mix_tile(size_t n_rows, attention *a, size_t row, size_t chan
         EACH_ROW (r)
             sums.at[r][p] = vi_set(0);
     }
-    size_t at = 0;
+    const uint8_t *const *page = a->pages;
+    const int8_t *digits = a->digits[row];
+    const size_t size = INPUT_BYTES(SPLIT_INPUTS);
     do {
-        const uint8_t *const *pages = a->pages + at / LOOPCD_LANES;
-        const size_t four = at % LOOPCD_LANES * LOOPCD_LANES;
-        vw values[TILE_PANELS];
-        EACH_PANEL (p) {
-            LOOPCD_PREFETCH(pages[PAGES_AHEAD] + four + offsets[p]);
-            values[p] = vw_load(pages[0] + four + offsets[p]);
+        const uint8_t *four = page[0], *ahead = page[PAGES_AHEAD];
+        for (const int8_t *end = digits + LOOPCD_LANES * size; digits < end; digits += 4 * size) {
+            vw values[TILE_PANELS];
+            EACH_PANEL (p) {
+                LOOPCD_PREFETCH(ahead + offsets[p]);
+                values[p] = vw_load(four + offsets[p]);
+            }
+            tile_step(n_rows, &sums, values, digits, sizeof *a->digits, SPLIT_INPUTS);
+            four += VECTOR_BYTES;
+            ahead += VECTOR_BYTES;
         }
-        tile_step(n_rows, &sums, values, a->digits[row] + at * INPUT_BYTES, sizeof *a->digits);
-        at += 4;
-    } while (at < a->n_pages * LOOPCD_LANES);
+    } while (++page < a->pages + a->n_pages);
     EACH_ROW (r) {
         if (r + 1 == n_rows && row + r == a->n_rows)
             break;
@@ -301,7 +306,8 @@ LOOPCD_KERNEL void round_queries(attention *a) {
     for (size_t i = 0; i < a->n_queries; i++)
         peaks[i] = rotate(a->sums[i], a->queries[i].query, a->head->width, 0, a->width);
     for (size_t i = 0; i < a->n_queries; i++) {
-        a->query_scales[i] = round_to_int8(a->query_bytes[i], a->sums[i], a->width, peaks[i], true);
+        a->query_scales[i] =
+            round_to_int8(a->query_bytes[i], a->sums[i], a->width, peaks[i], SPLIT_INPUTS);
         a->query_scales[i].scale *= unit;
     }
 }
@@ -328,7 +334,7 @@ LOOPCD_KERNEL void finish_queries(attention *a) {
     for (size_t i = 0; i < a->n_queries; i++)
         inverses[i] = 1 / vf_sum(a->totals[i]);
     for (size_t i = 0; i < a->n_queries; i++) {
-        const vf offset = vf_set(OFFSET_WEIGHTS ? 128 * a->masses[i] : 0);
+        const vf offset = vf_set(OFFSET_WEIGHTS && !SPLIT_INPUTS ? 128 * a->masses[i] : 0);
         EACH_VECTOR (at, a->width)
             vf_store(a->sums[i] + at,
                      vf_mul(vf_sub(vf_load(a->sums[i] + at), offset), vf_set(inverses[i])));

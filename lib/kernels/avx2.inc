@@ -10,6 +10,7 @@
 typedef __m256 fpart;
 typedef LOOPCD_INT32S(__m256i) ipart;
 typedef __m256i wpart;
+typedef __m256i apart;
 
 #define to_part(x) LOOPCD_AS(ipart, x)
 #define from_part(x) LOOPCD_AS(__m256i, x)
@@ -95,25 +96,23 @@ LOOPCD_INLINE void part_store_bytes(void *to, ipart x) {
     _mm_storel_epi64(to, narrow_to_bytes(x));
 }
 
-LOOPCD_INLINE __m256i broadcast_four(const void *from) {
+LOOPCD_INLINE apart part_load_inputs(const void *from) {
     int32_t four;
     memcpy(&four, from, sizeof four);
     return _mm256_set1_epi32(four);
 }
 
-LOOPCD_INLINE __m256i look_up_levels(__m256i bytes) {
-    return _mm256_shuffle_epi8(
-        _mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)loopcd_int4_levels)), bytes);
+LOOPCD_INLINE __m256i int4_levels(void) {
+    return _mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)loopcd_int4_levels));
 }
 
 LOOPCD_INLINE wpart part_load_int8(const void *from) {
     return _mm256_loadu_si256(from);
 }
 
-LOOPCD_INLINE wpart part_load_int4(const void *from, bool high) {
+LOOPCD_INLINE __m256i load_numbers(const void *from, bool high) {
     const __m256i pairs = _mm256_loadu_si256(from);
-    return look_up_levels(
-        _mm256_and_si256(high ? _mm256_srli_epi16(pairs, 4) : pairs, _mm256_set1_epi8(15)));
+    return _mm256_and_si256(high ? _mm256_srli_epi16(pairs, 4) : pairs, _mm256_set1_epi8(15));
 }
 
 LOOPCD_INLINE ipart pairs_of(fpart low, fpart high) {
@@ -124,7 +123,7 @@ LOOPCD_INLINE ipart pairs_of(fpart low, fpart high) {
 /* Each high byte looks up level 0. */
 LOOPCD_INLINE ipart pairs_levels(ipart numbers) {
     return to_part(
-        _mm256_sub_epi16(look_up_levels(from_part(numbers)),
+        _mm256_sub_epi16(_mm256_shuffle_epi8(int4_levels(), from_part(numbers)),
                          _mm256_set1_epi16((int16_t)(256 * loopcd_int4_levels[0] + 128))));
 }
 

@@ -12,9 +12,9 @@
 
 #include "kernels/avx2.inc"
 
-typedef __m256i apart;
-
-#define part_load_inputs broadcast_four
+LOOPCD_INLINE wpart part_load_int4(const void *from, bool high) {
+    return _mm256_shuffle_epi8(int4_levels(), load_numbers(from, high));
+}
 
 LOOPCD_INLINE ipart part_dot(ipart sum, wpart weights, apart inputs) {
     return to_part(_mm256_dpbusd_avx_epi32(from_part(sum), weights, inputs));

@@ -8,7 +8,7 @@
  *   part_*                          the operations on those; lanes.inc describes most
  *   pairs_*                         the operations on an ipart's 16-bit halves, listed in pairs.inc
  *   OFFSET_WEIGHTS                  1 if part_dot sees weights + 128, 0 if it sees them signed
- *   SPLIT_INPUTS, part_store_inputs only if part_dot wants each input as a magnitude and a sign
+ *   SPLIT_INPUTS, part_*_split      only where int8 needs each input as a magnitude and a sign
  *   TILE_ROWS, TILE_PANELS          the integer tile that fits its registers (2 to 6; 1, 2 or 4)
  *   EXACT_ROWS, EXACT_OUTPUTS       the float tile */
 #include "kernels/lanes.inc"

@@ -4,11 +4,13 @@
 #define VECTOR_BYTES ((size_t)4 * LOOPCD_LANES)
 #define PART_LANES (LOOPCD_LANES / PARTS)
 
+/* Where an ISA splits inputs, int8 weights, keys and values meet those; int4 weights never do. */
 #ifndef SPLIT_INPUTS
 #define SPLIT_INPUTS 0
-#define part_store_inputs part_store_bytes
+#define part_store_split part_store_bytes
+#define part_dot_split(sum, weights, inputs, flips) ((void)(flips), part_dot(sum, weights, inputs))
 #endif
-#define INPUT_BYTES ((size_t)1 + SPLIT_INPUTS)
+#define INPUT_BYTES(split) ((size_t)((split) ? 2 : 1))
 
 #define EACH_OF(i, count)                                                                          \
     LOOPCD_UNROLL                                                                                  \
@@ -125,14 +127,15 @@ LOOPCD_INLINE vi vi_round(vf x) {
     RETURN_PARTS(vi, part_round(x.part[i]));
 }
 
-/* The lanes must fit. */
-LOOPCD_INLINE void vi_store_bytes(int8_t *to, vi x) {
-    EACH_PART part_store_bytes(to + i * PART_LANES, x.part[i]);
-}
-
-/* The same, in the form that part_load_inputs reads. */
-LOOPCD_INLINE void vi_store_inputs(int8_t *row, size_t at, vi x) {
-    EACH_PART part_store_inputs(row + (at + i * PART_LANES) * INPUT_BYTES, x.part[i]);
+/* Stores the lanes, which must fit in a byte, from place `at` in a row. */
+LOOPCD_INLINE void vi_store_bytes(int8_t *row, size_t at, vi x, bool split) {
+    EACH_PART {
+        int8_t *to = row + (at + i * PART_LANES) * INPUT_BYTES(split);
+        if (split)
+            part_store_split(to, x.part[i]);
+        else
+            part_store_bytes(to, x.part[i]);
+    }
 }
 
 LOOPCD_INLINE vi vi_add(vi a, vi b) {
@@ -150,6 +153,10 @@ LOOPCD_INLINE vw vw_load_int4(const uint8_t *from, bool high) {
 /* Adds to each lane the products of its four weights with the four inputs. */
 LOOPCD_INLINE vi vi_dot(vi sum, vw weights, apart inputs) {
     RETURN_PARTS(vi, part_dot(sum.part[i], weights.part[i], inputs));
+}
+
+LOOPCD_INLINE vi vi_dot_split(vi sum, vw weights, apart magnitudes, apart flips) {
+    RETURN_PARTS(vi, part_dot_split(sum.part[i], weights.part[i], magnitudes, flips));
 }
 
 #define RETURN_REDUCED(operation, x)                                                               \

@@ -34,8 +34,8 @@ typedef struct {
     loopcd_dtype type; /* if stored */
 } loopcd_matrix;
 
-/* Quantised inputs are a row of signed bytes followed by one of these for each block. They are
- * never stored, so an ISA may split each byte into two. */
+/* Quantised inputs are a row of signed bytes followed by one of these for each block. An ISA that
+ * splits inputs writes a second such row after it, with two bytes for each. */
 typedef struct {
     float scale;
     int32_t bias; /* what the block's sums start from */
@@ -69,9 +69,13 @@ static inline size_t loopcd_count_panels(size_t n_out) {
     return loopcd_round_up(n_out, LOOPCD_STRIP) / LOOPCD_LANES;
 }
 
+static inline size_t loopcd_split_inputs_at(size_t n_in) {
+    return loopcd_padded(n_in) + loopcd_count_blocks(n_in) * sizeof(loopcd_block_scale);
+}
+
 static inline size_t loopcd_input_bytes(size_t n_in, bool exact) {
     return exact ? loopcd_padded(n_in) * sizeof(float)
-                 : 2 * loopcd_padded(n_in) + loopcd_count_blocks(n_in) * sizeof(loopcd_block_scale);
+                 : 2 * loopcd_split_inputs_at(n_in) + loopcd_padded(n_in);
 }
 
 /* The keys and values of one head at the 16 positions of a page, with w the padded head width.

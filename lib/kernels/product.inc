@@ -27,16 +27,18 @@ typedef struct {
 
 /* The step that every integer product is made of: four inputs of each row times each panel. */
 LOOPCD_INLINE void tile_step(size_t n_rows, tile_sums *sums, const vw weights[TILE_PANELS],
-                             const int8_t *inputs, size_t stride) {
+                             const int8_t *inputs, size_t stride, bool split) {
     EACH_ROW (r) {
         const apart four = part_load_inputs(inputs + r * stride);
+        const apart flips = split ? part_load_inputs(inputs + r * stride + 4) : four;
         EACH_PANEL (p)
-            sums->at[r][p] = vi_dot(sums->at[r][p], weights[p], four);
+            sums->at[r][p] = split ? vi_dot_split(sums->at[r][p], weights[p], four, flips)
+                                   : vi_dot(sums->at[r][p], weights[p], four);
     }
 }
 
 LOOPCD_INLINE vi vi_bias(int32_t bias) {
-    return vi_set(OFFSET_WEIGHTS || SPLIT_INPUTS ? bias : 0);
+    return vi_set(OFFSET_WEIGHTS ? bias : 0);
 }
 
 /* Memory must stay busy while the later groups of rows go over weights that have arrived, so they
@@ -67,12 +69,15 @@ LOOPCD_INLINE void multiply_tile(size_t n_rows, bool int4, const loopcd_product 
     const size_t width = loopcd_padded(matrix->n_in), panel_stride = matrix->stride;
     const size_t stride = product->input_stride;
     const uint8_t *panels = matrix->data + first_output / LOOPCD_LANES * panel_stride;
-    const int8_t *inputs = (const int8_t *)product->inputs + first_row * stride;
-    const int8_t *const end = inputs + width * INPUT_BYTES, *scales = end;
+    const bool split = SPLIT_INPUTS && !int4;
+    const size_t size = INPUT_BYTES(split);
+    const int8_t *inputs = (const int8_t *)product->inputs + first_row * stride +
+                           (split ? loopcd_split_inputs_at(matrix->n_in) : 0);
+    const int8_t *const end = inputs + width * size, *scales = end;
 
     /* Prompts are bound by instructions, so their tall tiles fetch at every other step if that
      * keeps the pace. */
-    const size_t n_steps = int4 || n_rows > 4 ? 2 : 1;
+    const size_t n_steps = int4 || n_rows == 6 ? 2 : 1;
     const bool hurried = first_row == 0 || 2 * ahead.pace > VECTOR_BYTES;
     ahead.pace *= int4 || hurried ? 1 : n_steps;
 
@@ -88,8 +93,7 @@ LOOPCD_INLINE void multiply_tile(size_t n_rows, bool int4, const loopcd_product 
     }
     for (; inputs < end; scales += sizeof(loopcd_block_scale)) {
         const int8_t *const block_end =
-            inputs +
-            loopcd_block_at(width - (size_t)(end - inputs) / INPUT_BYTES, width) * INPUT_BYTES;
+            inputs + loopcd_block_at(width - (size_t)(end - inputs) / size, width) * size;
         tile_sums sums;
         EACH_ROW (r)
             EACH_PANEL (p)
@@ -102,10 +106,10 @@ LOOPCD_INLINE void multiply_tile(size_t n_rows, bool int4, const loopcd_product 
                 EACH_PANEL (p)
                     weights[p] = int4 ? vw_load_int4(panels + p * panel_stride, step)
                                       : vw_load(panels + p * panel_stride);
-                tile_step(n_rows, &sums, weights, inputs + 4 * INPUT_BYTES * step, stride);
+                tile_step(n_rows, &sums, weights, inputs + 4 * size * step, stride, split);
                 panels += int4 && step == 0 ? 0 : VECTOR_BYTES;
             }
-            inputs += 4 * INPUT_BYTES * n_steps;
+            inputs += 4 * size * n_steps;
         } while (inputs < block_end);
         fetch_ahead(&ahead, panels, panel_stride);
         EACH_PANEL (p) {

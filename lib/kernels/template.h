@@ -49,8 +49,8 @@ void loopcd_copy_padded(void *to, size_t capacity, const void *from, size_t size
 extern const float loopcd_rotation_signs[LOOPCD_BLOCK];
 
 /* The int4 levels + 128: those that minimise the squared error for a normal distribution, which is
- * what rotated weights follow. */
-static const uint8_t loopcd_int4_levels[16] = {1,   32,  53,  70,  84,  97,  110, 122,
-                                               134, 146, 159, 172, 186, 203, 224, 255};
+ * what rotated weights follow. They are even, so that AVX2 can multiply their halves. */
+static const uint8_t loopcd_int4_levels[16] = {2,   34,  54,  70,  84,  98,  110, 122,
+                                               134, 146, 158, 172, 186, 202, 222, 254};
 
 #endif
