@@ -222,22 +222,19 @@ LOOPCD_INLINE void mix_tile(size_t n_rows, attention *a, size_t row, size_t chan
         EACH_ROW (r)
             sums.at[r][p] = vi_set(0);
     }
-    const uint8_t *const *page = a->pages;
-    const int8_t *digits = a->digits[row];
-    const size_t size = INPUT_BYTES(SPLIT_INPUTS);
+    size_t at = 0;
     do {
-        const uint8_t *four = page[0], *ahead = page[PAGES_AHEAD];
-        for (const int8_t *end = digits + LOOPCD_LANES * size; digits < end; digits += 4 * size) {
-            vw values[TILE_PANELS];
-            EACH_PANEL (p) {
-                LOOPCD_PREFETCH(ahead + offsets[p]);
-                values[p] = vw_load(four + offsets[p]);
-            }
-            tile_step(n_rows, &sums, values, digits, sizeof *a->digits, SPLIT_INPUTS);
-            four += VECTOR_BYTES;
-            ahead += VECTOR_BYTES;
+        const uint8_t *const *pages = a->pages + at / LOOPCD_LANES;
+        const size_t four = at % LOOPCD_LANES * LOOPCD_LANES;
+        vw values[TILE_PANELS];
+        EACH_PANEL (p) {
+            LOOPCD_PREFETCH(pages[PAGES_AHEAD] + four + offsets[p]);
+            values[p] = vw_load(pages[0] + four + offsets[p]);
         }
-    } while (++page < a->pages + a->n_pages);
+        tile_step(n_rows, &sums, values, a->digits[row] + at * INPUT_BYTES(SPLIT_INPUTS),
+                  sizeof *a->digits, SPLIT_INPUTS);
+        at += 4;
+    } while (at < a->n_pages * LOOPCD_LANES);
     EACH_ROW (r) {
         if (r + 1 == n_rows && row + r == a->n_rows)
             break;

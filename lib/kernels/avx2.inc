@@ -4,7 +4,7 @@
 #define NAME "avx2"
 #define FLOATS loopcd_floats_avx2
 #define PARTS 2
-#define EXACT_ROWS 2
+#define EXACT_ROWS 3
 #define EXACT_OUTPUTS 2
 
 typedef __m256 fpart;

@@ -75,9 +75,9 @@ LOOPCD_INLINE void multiply_tile(size_t n_rows, bool int4, const loopcd_product 
                            (split ? loopcd_split_inputs_at(matrix->n_in) : 0);
     const int8_t *const end = inputs + width * size, *scales = end;
 
-    /* Prompts are bound by instructions, so their tall tiles fetch at every other step if that
+    /* Prompts are bound by instructions, so the largest tile fetches at every other step if that
      * keeps the pace. */
-    const size_t n_steps = int4 || n_rows == 6 ? 2 : 1;
+    const size_t n_steps = int4 || n_rows * TILE_PANELS == 24 ? 2 : 1;
     const bool hurried = first_row == 0 || 2 * ahead.pace > VECTOR_BYTES;
     ahead.pace *= int4 || hurried ? 1 : n_steps;
 
