@@ -7,8 +7,16 @@
 #define TARGET LOOPCD_TARGET("avx2,fma,f16c")
 #define OFFSET_WEIGHTS 1
 #define SPLIT_INPUTS 1
+
+/* The wider tile needs weights to be read where they are used. Clang keeps them, and spills sums.
+ */
+#ifdef __clang__
+#define TILE_ROWS 4
+#define TILE_PANELS 1
+#else
 #define TILE_ROWS 3
 #define TILE_PANELS 2
+#endif
 
 #include "kernels/avx2.inc"
 
