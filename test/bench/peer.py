@@ -184,7 +184,8 @@ def run(setup: Setup) -> None:
     for match in MATCHES.values():
         programs = setup.peer_avx2 if match.avx2 else setup.peer
         if programs is None:
-            print_row(*(f"{case.name}: no peer was given" for case in match.cases))
+            for case in match.cases:
+                print_row(case.name, "", "none was given", *[""] * 5)
             continue
         for seed in range(1, setup.rounds + 1):
             play_round(setup, programs, match, seed)
