@@ -17,6 +17,7 @@
 
 #if (__GNUC__ >= 9 || defined(__clang__)) && !defined(LOOPCD_SCALAR_KERNELS)
 #define PARTS 4
+#define OUT_OF_LINE __attribute__((noinline))
 #define LANES_OF(type) type __attribute__((vector_size(4 * sizeof(type))))
 #define CONVERT __builtin_convertvector
 #define MASK(condition) ((upart)(condition))
@@ -26,6 +27,7 @@
 #define look_up_levels(n) ((ipart){LEVEL((n)[0]), LEVEL((n)[1]), LEVEL((n)[2]), LEVEL((n)[3])})
 #else
 #define PARTS 16
+#define OUT_OF_LINE
 #define LANES_OF(type) type
 #define CONVERT(x, type) ((type)(x))
 #define MASK(condition) (0 - (upart)(condition))
@@ -109,7 +111,8 @@ LOOPCD_INLINE fpart part_load_bf16(const uint8_t *from) {
     return floats_of(load_half_words(from) << 16);
 }
 
-LOOPCD_INLINE fpart part_load_f16(const uint8_t *from) {
+/* Few checkpoints need it, and its inlined copies would take 4 kB. */
+OUT_OF_LINE static fpart part_load_f16(const uint8_t *from) {
     const upart half = load_half_words(from), magnitude = half & 0x7fff;
     /* Scaling by 2^112 moves the exponent's bias, and normalises a subnormal on the way. */
     const fpart finite = floats_of(magnitude << 13) * 0x1p112f;
