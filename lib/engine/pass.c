@@ -15,7 +15,8 @@ static size_t least_band_rows(const loopcd_shape *shape, size_t n_workers) {
 }
 
 typedef struct {
-    size_t x, narrow, wide, input, all; /* bytes */
+    size_t x, narrow, wide, all; /* bytes */
+    size_t input;                /* kept apart, so that a product's rows lie close together */
 } item_layout;
 
 static item_layout lay_out_item(const loopcd_network *network) {
@@ -28,18 +29,20 @@ static item_layout lay_out_item(const loopcd_network *network) {
     const size_t input = loopcd_max(
         loopcd_max(loopcd_input_bytes(shape->width, exact), loopcd_input_bytes(queries, exact)),
         loopcd_input_bytes(shape->mlp_width, exact));
+    /* Strides are odd numbers of cache lines, so that the rows of a tile fall into different sets.
+     */
     item_layout layout = {.x = loopcd_padded(shape->width) * sizeof(float),
                           .narrow = loopcd_padded(narrow) * sizeof(float),
                           .wide = loopcd_padded(wide) * sizeof(float),
-                          .input = loopcd_round_up(input, LOOPCD_ALIGNMENT)};
-    /* An odd number of cache lines, so that the rows of a tile fall into different sets. */
-    layout.all = (layout.x + layout.narrow + layout.wide + layout.input) | LOOPCD_ALIGNMENT;
+                          .input = loopcd_round_up(input, LOOPCD_ALIGNMENT) | LOOPCD_ALIGNMENT};
+    layout.all = (layout.x + layout.narrow + layout.wide) | LOOPCD_ALIGNMENT;
     return layout;
 }
 
 size_t loopcd_pass_bytes(const loopcd_network *network, size_t capacity) {
     const size_t lists = sizeof(loopcd_item) + sizeof(float *) + sizeof(size_t);
-    return loopcd_round_up(capacity * (lay_out_item(network).all + lists) + sizeof(size_t),
+    const item_layout layout = lay_out_item(network);
+    return loopcd_round_up(capacity * (layout.all + layout.input + lists) + sizeof(size_t),
                            LOOPCD_ALIGNMENT);
 }
 
@@ -48,7 +51,8 @@ void loopcd_pass_place(loopcd_pass *pass, const loopcd_network *network, void *m
     const item_layout layout = lay_out_item(network);
     pass->network = network;
     pass->vectors = memory;
-    pass->items = (loopcd_item *)(pass->vectors + capacity * layout.all);
+    pass->inputs = pass->vectors + capacity * layout.all;
+    pass->items = (loopcd_item *)(pass->inputs + capacity * layout.input);
     pass->outputs = (float **)(pass->items + capacity);
     pass->runs = (size_t *)(pass->outputs + capacity);
 }
@@ -70,6 +74,7 @@ void loopcd_pass_add(loopcd_pass *pass, loopcd_row *row, size_t stream, bool liv
     };
     const item_layout layout = lay_out_item(pass->network);
     uint8_t *vectors = pass->vectors + pass->n_items * layout.all;
+    uint8_t *input = pass->inputs + pass->n_items * layout.input;
     pass->items[pass->n_items++] = (loopcd_item){
         .row = row,
         .stream = stream,
@@ -78,7 +83,7 @@ void loopcd_pass_add(loopcd_pass *pass, loopcd_row *row, size_t stream, bool liv
         .x = (float *)vectors,
         .narrow = (float *)(vectors + layout.x),
         .wide = (float *)(vectors + layout.x + layout.narrow),
-        .input = vectors + layout.x + layout.narrow + layout.wide,
+        .input = input,
     };
     pass->n_live += live;
 }
@@ -158,8 +163,8 @@ static size_t plan_products(loopcd_pass *pass) {
         if (weight->kind != LOOPCD_ABSENT && !unused) {
             pass->products[n_products] = (loopcd_product){
                 .matrix = &weight->matrix,
-                .inputs = pass->items[0].input,
-                .input_stride = lay_out_item(pass->network).all,
+                .inputs = pass->inputs,
+                .input_stride = lay_out_item(pass->network).input,
                 .n_rows = pass->n_active,
                 .outputs = pass->outputs,
                 .column = column,

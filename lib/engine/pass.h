@@ -67,7 +67,7 @@ struct loopcd_pass {
     loopcd_product products[3];
     loopcd_job job;
 
-    uint8_t *vectors;
+    uint8_t *vectors, *inputs;
 };
 
 /* The memory for up to `capacity` items. */
