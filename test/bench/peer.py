@@ -1,9 +1,9 @@
-"""loopcd with its default guidance beside ik_llama.cpp unguided, on the same models' work."""
+"""loopcd with its default guidance beside ik_llama.cpp or llama.cpp unguided, on the same work."""
 
 import json
 import os
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from itertools import product
 from pathlib import Path
 from statistics import median
@@ -11,7 +11,6 @@ from statistics import median
 from features_table import FRESH_MEMORY_TRIES, cache_weights, seconds_of, time_in_c
 from measure import Setup, output, print_heading, print_row, spell_ratios
 
-PEER_FLAGS = ["-fa", 1, "-rtr", 1, "-thp", 1]
 SHORT_PROMPT = 32
 
 
@@ -64,16 +63,32 @@ MATCHES = {
 }  # fmt: skip
 
 
+@cache
+def is_ik(programs: Path) -> bool:
+    return "-rtr" in output([programs / "llama-bench", "--help"], with_errors=True)
+
+
+def best_flags(programs: Path) -> list[object]:
+    """llama.cpp repacks its weights unasked, and has no flag for huge pages."""
+    return ["-fa", 1, *(["-rtr", 1, "-thp", 1] if is_ik(programs) else [])]
+
+
 def run_peer(setup: Setup, programs: Path, match: Match) -> dict[str, float]:
     """Tokens a second, by phase."""
     model = ["-m", setup.models.resolve() / f"{match.gguf}.gguf", "-t", setup.threads]
     programs, ask = programs.resolve(), partial(output, folder=setup.build)  # it leaves a log
     if match.n_sequences == 0:
         sizes = ["-p", match.n_prompt, "-n", 24, "-r", 1, "-o", "json"]
-        runs = json.loads(ask([programs / "llama-bench", *model, *PEER_FLAGS, *sizes]))
+        runs = json.loads(ask([programs / "llama-bench", *model, *best_flags(programs), *sizes]))
         return {"prompt" if one["n_prompt"] else "decode": one["avg_ts"] for one in runs}
     sizes = ["-npp", match.n_prompt, "-ntg", 24, "-npl", match.n_sequences, "-pps"]
-    sizes += ["-c", match.n_prompt + 512, "-fa", "on", "-rtr", "-thp"]
+    sizes += [
+        "-c",
+        match.n_prompt + 512,
+        "-fa",
+        "on",
+        *(["-rtr", "-thp"] if is_ik(programs) else []),
+    ]
     table = ask([programs / "llama-batched-bench", *model, *sizes], with_errors=True)
     cells = [line for line in table.splitlines() if line.startswith("|")][-1].split("|")
     return {"prompt": float(cells[6]), "decode": float(cells[8])}
@@ -121,7 +136,7 @@ def print_case(case: Case) -> None:
     )
 
 
-def write_chart(path: Path, cases: list[Case]) -> None:
+def write_chart(path: Path, peer: str, cases: list[Case]) -> None:
     left, unit, row = 190, 110, 26
     height = row * len(cases) + 56
     right = left + unit * max([3, *(case.median("ratio") for case in cases)]) + 50
@@ -129,7 +144,7 @@ def write_chart(path: Path, cases: list[Case]) -> None:
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{right:.0f}" height="{height}" '
         'font-family="sans-serif" font-size="13"><rect width="100%" height="100%" fill="white"/>',
         '<text x="10" y="20" font-weight="bold">'
-        "Speed over ik_llama.cpp, on a stand-in for Ouro-1.4B</text>",
+        f"Speed over {peer}, on a stand-in for Ouro-1.4B</text>",
     ]
     for i, case in enumerate(cases):
         y, width = 32 + row * i, unit * case.median("ratio")
@@ -164,7 +179,8 @@ def compare_small_prompts(setup: Setup, program: Path) -> None:
     print_heading("SmolLM2's prompts, ms", "weights", "tokens", "loopcd", "peer", "ratio (range)")
     for (weights, theirs), size in product((("int8", "q8"), ("int4", "q4")), (16, 512)):
         call = [program.resolve(), "-m", setup.models.resolve() / f"smollm2-{theirs}.gguf"]
-        call += ["-t", setup.threads, *PEER_FLAGS, "-p", size, "-n", 0, "-r", 1, "-o", "json"]
+        call += ["-t", setup.threads, *best_flags(program.parent)]
+        call += ["-p", size, "-n", 0, "-r", 1, "-o", "json"]
         job = setup.models / "smollm2", f"weights={weights}", f"prompt:{size}"
         ours, peer = [], []
         for _ in range(3 * setup.rounds):
@@ -192,7 +208,8 @@ def run(setup: Setup) -> None:
         for case in match.cases:
             print_case(case)
         played += match.cases
-    write_chart(setup.build / "bench" / "speed.svg", played)
+    peer = "llama.cpp" if setup.peer and not is_ik(setup.peer) else "ik_llama.cpp"
+    write_chart(setup.build / "bench" / "speed.svg", peer, played)
     if setup.peer and (setup.models / "bf16.gguf").exists():
         compare_opening(setup, setup.peer / "llama-quantize")
     if setup.peer and (setup.models / "smollm2-q8.gguf").exists():

@@ -16,7 +16,7 @@ def main() -> None:
     parser.add_argument(
         "--models", type=Path, required=True, help="BENCH_MODELS: the stand-ins' folder"
     )
-    parser.add_argument("--peer", type=Path, help="PEER: the folder of ik_llama.cpp's programs")
+    parser.add_argument("--peer", type=Path, help="PEER: the folder of the peer's programs")
     parser.add_argument("--peer-avx2", type=Path, help="PEER_AVX2: the same, built for AVX2")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=3)
