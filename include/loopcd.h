@@ -180,6 +180,7 @@ LOOPCD_API const loopcd_tokenizer *loopcd_model_tokenizer(const loopcd_model *mo
  *     chat            "on" if there is a chat format, else "off"
  *     ends            the end tokens, such as "0,2"
  *     preset-source   "paper", or "ours" where the paper has no setting for this model and task
+ *     uses-amx        "on" if products of many rows run on AMX, else "off"
  *     workers         the threads that would run
  *     flops           analytic cost of `context` tokens in one pass with logits for all, as the
  *                     paper counts it

@@ -77,6 +77,7 @@ static int32_t get_fact(const loopcd_model *model, const loopcd_settings *settin
     } facts[] = {
         {.name = "family", .word = shape->family->name},
         {.name = "chat", .word = chats ? "on" : "off"},
+        {.name = "uses-amx", .word = network->kernels->amx ? "on" : "off"},
         {.name = "ends", .word = ends},
         {.name = "preset-source", .word = settings->published ? "paper" : "ours"},
         {.name = "parameters", .value = count_parameters(network)},

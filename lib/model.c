@@ -2,6 +2,7 @@
 #include "model.h"
 
 #include "base/error.h"
+#include "base/system.h"
 #include "engine/load.h"
 #include "settings.h"
 #include "tokenizer.h"
@@ -37,7 +38,12 @@ static int32_t pick_kernels(loopcd_model *model, char *error) {
     char name[16] = "auto";
     if (isa->set)
         LOOPCD_TRY(loopcd_option_spell(LOOPCD_OPTION_ISA, isa, NULL, name, sizeof name, error));
-    model->network.kernels = loopcd_kernels_find(name);
+    loopcd_value *amx = &model->options->values[LOOPCD_OPTION_AMX];
+    if (!amx->set)
+        *amx = (loopcd_value){.set = true, .integer = LOOPCD_AMX_AUTO};
+    if (amx->integer == LOOPCD_AMX_ASK)
+        loopcd_ask_for_amx();
+    model->network.kernels = loopcd_kernels_find(name, amx->integer != LOOPCD_AMX_OFF);
     if (!model->network.kernels)
         return LOOPCD_FAIL(error, LOOPCD_UNSUPPORTED,
                            "option isa is %s, which this CPU lacks; its best is %s", name,

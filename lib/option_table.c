@@ -13,6 +13,11 @@ static const loopcd_option_row option_rows[LOOPCD_N_OPTIONS] = {
                "Number format of the weights; exact is float32 arithmetic on the stored values."),
     OPTION_ROW(ISA, "isa", CHOICE, MODEL, "auto|portable|avx2|avx512|neon", "auto",
                "Instruction set of the kernels; auto is the fastest that the CPU has."),
+    OPTION_ROW(AMX, "amx", CHOICE, MODEL, "auto|ask|off",
+               "auto; ask in the command, the server and Python",
+               "Intel's matrix unit, which speeds up prompts and never changes a result. auto uses "
+               "it if Linux has given it to the process. ask requests it, after which the process "
+               "can set up no signal stack under 12 kB."),
     OPTION_ROW(WINDOW, "window", RANGE, MODEL, "0..1023", "four layers from round(0.43 L)",
                "First and last of the L layers to loop, counted from 0, such as 15-18. "
                "Qwen3 and Llama only."),

@@ -1,5 +1,6 @@
 /* Every table of kernels that this CPU runs, against double-precision arithmetic, at sizes below,
  * at and above the edges of vectors, blocks and tiles. */
+#include "base/system.h"
 #include "check.h"
 #include "kernels/template.h"
 #include "random.h"
@@ -11,7 +12,7 @@
 #define EACH_TABLE(kernels)                                                                        \
     for (size_t table = 0; ((kernels) = loopcd_kernels_at(table)) != NULL; table++)
 
-enum { MOST_ROWS = 14, MOST_OUT = 130, MOST_IN = 1100, WEIGHTS_SEED = 1 };
+enum { MOST_ROWS = 35, MOST_OUT = 130, MOST_IN = 1100, WEIGHTS_SEED = 1 };
 
 static float weights[MOST_OUT * MOST_IN], inputs[MOST_ROWS][MOST_IN];
 
@@ -83,8 +84,8 @@ static void check_product(const loopcd_kernels *kernels, size_t n_out, size_t n_
 }
 
 static void products_are_right_whatever_rows_share_them(void) {
-    static const size_t shapes[][2] = {{1, 15},   {15, 16},  {17, 17},  {63, 100},
-                                       {64, 256}, {65, 529}, {130, 40}, {19, 1100}};
+    static const size_t shapes[][2] = {{1, 15},   {15, 16},  {17, 17},   {63, 100}, {64, 256},
+                                       {65, 529}, {130, 40}, {19, 1100}, {70, 1100}};
     const loopcd_kernels *kernels;
     EACH_TABLE (kernels)
         for (size_t i = 0; i < LOOPCD_COUNT(shapes); i++)
@@ -430,6 +431,7 @@ static void half_floats_widen_exactly(void) {
 }
 
 int main(void) {
+    loopcd_ask_for_amx();
     fill(weights, LOOPCD_COUNT(weights), WEIGHTS_SEED);
     for (size_t r = 0; r < MOST_ROWS; r++)
         fill(inputs[r], MOST_IN, r + 2);

@@ -141,6 +141,8 @@ loopcd_options *new_options(void) {
 
 loopcd_options *given_options(const arguments *given, const char *scope) {
     loopcd_options *options = new_options();
+    if (!flag_value(given, "amx"))
+        set_option(options, "amx", "ask");
     for (size_t i = 0; i < given->n_flags; i++) {
         const argument *one = &given->flags[i];
         if (one->is_option &&

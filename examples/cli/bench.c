@@ -89,9 +89,9 @@ static void write_json(const timing *timing, const loopcd_model *model) {
     json_number(&json, "prompt_seconds", timing->prompt_seconds);
     json_number(&json, "decode_seconds", timing->decode_seconds);
     json_facts(&json, model, NULL,
-               (const char *[]){"isa", "workers", "weights", "loops", "guidance", "omega",
-                                "temperature", "pass-bytes", "token-bytes", "token-products",
-                                NULL});
+               (const char *[]){"isa", "uses-amx", "workers", "weights", "loops", "guidance",
+                                "omega", "temperature", "pass-bytes", "token-bytes",
+                                "token-products", NULL});
     json_close(&json, '}');
 }
 

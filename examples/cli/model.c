@@ -103,10 +103,11 @@ void describe_engine(text_buffer *out, const loopcd_model *model, const loopcd_o
     const double loops = fact_number(model, options, "loops"),
                  workers = fact_number(model, options, "workers");
     const fact window = get_fact(model, options, "window");
-    text_format(out, "%.0f loop%s%s%s, %s, %s, %.0f thread%s", loops, loops == 1 ? "" : "s",
+    text_format(out, "%.0f loop%s%s%s, %s, %s%s, %.0f thread%s", loops, loops == 1 ? "" : "s",
                 *window.text ? " of layers " : "", window.text,
                 get_fact(model, options, "weights").text, get_fact(model, options, "isa").text,
-                workers, workers == 1 ? "" : "s");
+                fact_is(model, options, "uses-amx", "on") ? " with AMX" : "", workers,
+                workers == 1 ? "" : "s");
 }
 
 void print_setup(FILE *out, const loopcd_model *model) {

@@ -13,7 +13,7 @@ struct Flags {
     std::vector<std::string> origins;
     size_t max_body = size_t{4} << 20;
     Capacity capacity;
-    Settings settings;
+    Settings settings = {{"amx", "ask"}};
 };
 
 // Throws for a wrong call.

@@ -13,6 +13,27 @@ static bool cpu_sysctl(const char *name) {
 }
 #endif
 
+#if defined(__x86_64__) && defined(__linux__) && !defined(__ANDROID__)
+#include <sys/syscall.h>
+
+/* Headers before Linux 5.16 lack these. */
+enum { CPU_GET_XCOMP_PERM = 0x1022, CPU_REQ_XCOMP_PERM = 0x1023, CPU_XTILEDATA = 18 };
+
+void loopcd_ask_for_amx(void) {
+    syscall(SYS_arch_prctl, CPU_REQ_XCOMP_PERM, CPU_XTILEDATA);
+}
+
+static bool cpu_amx_is_given(void) {
+    uint64_t given = 0;
+    return syscall(SYS_arch_prctl, CPU_GET_XCOMP_PERM, &given) == 0 && given >> CPU_XTILEDATA & 1;
+}
+#else
+void loopcd_ask_for_amx(void) {
+}
+
+#define cpu_amx_is_given() false
+#endif
+
 #if defined(__x86_64__) || (defined(_M_X64) && !defined(_M_ARM64EC))
 
 typedef struct {
@@ -54,6 +75,7 @@ uint32_t loopcd_cpu_features(void) {
     const uint32_t fma = 1u << 12, osxsave = 1u << 27, avx = 1u << 28, f16c = 1u << 29;
     const uint32_t avx2 = 1u << 5, avx_vnni = 1u << 4, avx512_vnni = 1u << 11;
     const uint32_t avx512 = 1u << 16 | 1u << 17 | 1u << 30 | 1u << 31; /* F, DQ, BW, VL */
+    const uint32_t amx = 1u << 24 | 1u << 25;                          /* tiles, int8 */
     const uint32_t ymm_state = 0x06, zmm_state = 0xE0;
 
     if (cpu_identify(0, 0).eax < 7 || !cpu_has(cpu_identify(1, 0).ecx, fma | osxsave | avx | f16c))
@@ -73,6 +95,8 @@ uint32_t loopcd_cpu_features(void) {
     if (cpu_has(state, zmm_state) && cpu_has(extended.ebx, avx512) &&
         cpu_has(extended.ecx, avx512_vnni))
         features |= LOOPCD_CPU_AVX512;
+    if (features & LOOPCD_CPU_AVX512 && cpu_has(extended.edx, amx) && cpu_amx_is_given())
+        features |= LOOPCD_CPU_AMX;
     return features;
 }
 

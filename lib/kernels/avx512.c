@@ -8,7 +8,8 @@
 #define FLOATS loopcd_floats_avx512
 #define NAME "avx512"
 #define ROW_COST 0.06f
-#define TARGET LOOPCD_TARGET("avx512f,avx512bw,avx512dq,avx512vl,avx512vnni,avx2,fma,f16c,prfchw")
+#define FEATURES "avx512f,avx512bw,avx512dq,avx512vl,avx512vnni,avx2,fma,f16c,prfchw"
+#define TARGET LOOPCD_TARGET(FEATURES)
 #define PARTS 1
 #define OFFSET_WEIGHTS 1
 #define TILE_ROWS 6
@@ -132,4 +133,8 @@ LOOPCD_INLINE ipart part_dot(ipart sum, wpart weights, apart inputs) {
 }
 
 #include "kernels/kernels.inc"
+
+#ifdef LOOPCD_X86_AMX
+#include "kernels/amx.inc"
+#endif
 #endif

@@ -9,6 +9,9 @@ static const struct {
     const loopcd_kernels *kernels;
     uint32_t needs;
 } kernel_tables[] = {
+#ifdef LOOPCD_X86_AMX
+    {&loopcd_kernels_amx, LOOPCD_CPU_AMX},
+#endif
 #ifdef LOOPCD_X86
     {&loopcd_kernels_avx512, LOOPCD_CPU_AVX512},
 #ifdef LOOPCD_X86_AVX_VNNI
@@ -30,9 +33,11 @@ const loopcd_kernels *loopcd_kernels_at(size_t index) {
     return NULL;
 }
 
-const loopcd_kernels *loopcd_kernels_find(const char *name) {
+const loopcd_kernels *loopcd_kernels_find(const char *name, bool amx) {
     for (size_t i = 0;; i++) {
         const loopcd_kernels *kernels = loopcd_kernels_at(i);
+        if (kernels && kernels->amx && !amx)
+            continue;
         if (!kernels || strcmp(name, "auto") == 0 || strcmp(name, kernels->name) == 0)
             return kernels;
     }

@@ -16,6 +16,11 @@
 #define LOOPCD_X86_AVX_VNNI 1
 #endif
 
+/* Nor do they know AMX, for which only Linux is asked. */
+#if defined(LOOPCD_X86_AVX_VNNI) && defined(__linux__)
+#define LOOPCD_X86_AMX 1
+#endif
+
 typedef struct {
     const loopcd_matrix *matrix;
     const uint8_t *inputs; /* rows written by `prepare` */
@@ -60,6 +65,7 @@ typedef struct {
     /* An estimate of the time to multiply by an int8 weight, over the time to fetch it. */
     float row_cost;
     size_t register_bits;
+    bool amx;
     const loopcd_float_kernels *floats;
 
     /* Writes a row of inputs for stored matrices if `exact`, else for quantised ones. */
@@ -72,14 +78,14 @@ typedef struct {
 } loopcd_kernels;
 
 /* The best kernels that this CPU runs among those called `name`, or among all if it is "auto". NULL
- * if there are none. */
-const loopcd_kernels *loopcd_kernels_find(const char *name);
+ * if there are none. They use AMX only if `amx`. */
+const loopcd_kernels *loopcd_kernels_find(const char *name, bool amx);
 
 /* Every table that this CPU runs, best first, then NULL. */
 const loopcd_kernels *loopcd_kernels_at(size_t index);
 
 extern const loopcd_kernels loopcd_kernels_portable, loopcd_kernels_avx2, loopcd_kernels_avx_vnni,
-    loopcd_kernels_avx512, loopcd_kernels_neon;
+    loopcd_kernels_avx512, loopcd_kernels_amx, loopcd_kernels_neon;
 extern const loopcd_float_kernels loopcd_floats_portable, loopcd_floats_avx2, loopcd_floats_avx512,
     loopcd_floats_neon;
 

@@ -54,13 +54,25 @@ typedef struct {
 #define TILE_OUTPUTS ((size_t)TILE_PANELS * LOOPCD_LANES)
 #define LEAST_LEAD (8192 / TILE_PANELS)
 
+LOOPCD_INLINE uintptr_t address_ahead(const lookahead *ahead, size_t panel_stride) {
+    return ahead->address + (ahead->address >= ahead->end ? (TILE_PANELS - 1) * panel_stride : 0);
+}
+
 LOOPCD_INLINE void fetch_ahead(lookahead *ahead, const uint8_t *panels, size_t panel_stride) {
     const uintptr_t least = (uintptr_t)panels + LEAST_LEAD;
     ahead->address = ahead->address + ahead->pace > least ? ahead->address + ahead->pace : least;
-    const uintptr_t address =
-        ahead->address + (ahead->address >= ahead->end ? (TILE_PANELS - 1) * panel_stride : 0);
+    const uintptr_t address = address_ahead(ahead, panel_stride);
     EACH_PANEL (p)
         LOOPCD_PREFETCH(address + p * panel_stride);
+}
+
+/* Adds a block's sums for one panel to a row's totals, which the first block sets. */
+LOOPCD_INLINE void add_block(float *totals, size_t panel, bool first, vi sums, float scale,
+                             vf weight_scales) {
+    static const float zeros[TILE_OUTPUTS];
+    const vf scaled = vf_mul(vf_from_int(sums), vf_set(scale));
+    const vf before = vf_load((first ? zeros : totals) + panel * LOOPCD_LANES);
+    vf_store(totals + panel * LOOPCD_LANES, vf_fma(scaled, weight_scales, before));
 }
 
 LOOPCD_INLINE void multiply_tile(size_t n_rows, bool int4, const loopcd_product *product,
@@ -82,7 +94,6 @@ LOOPCD_INLINE void multiply_tile(size_t n_rows, bool int4, const loopcd_product 
     ahead.pace *= int4 || hurried ? 1 : n_steps;
 
     /* Each block adds to the outputs, or to `ragged` where the matrix ends inside the tile. */
-    static const float zeros[TILE_OUTPUTS];
     float ragged[TILE_ROWS][TILE_OUTPUTS], *totals[TILE_ROWS];
     const size_t n_outputs = matrix->n_out - first_output;
     EACH_ROW (r) {
@@ -114,12 +125,10 @@ LOOPCD_INLINE void multiply_tile(size_t n_rows, bool int4, const loopcd_product 
         fetch_ahead(&ahead, panels, panel_stride);
         EACH_PANEL (p) {
             const vf weight_scales = vf_load(panels + p * panel_stride);
-            EACH_ROW (r) {
-                const vf scale = vf_set(((const loopcd_block_scale *)(scales + r * stride))->scale);
-                const vf scaled = vf_mul(vf_from_int(sums.at[r][p]), scale);
-                const vf before = vf_load((scales == end ? zeros : totals[r]) + p * LOOPCD_LANES);
-                vf_store(totals[r] + p * LOOPCD_LANES, vf_fma(scaled, weight_scales, before));
-            }
+            EACH_ROW (r)
+                add_block(totals[r], p, scales == end, sums.at[r][p],
+                          ((const loopcd_block_scale *)(scales + r * stride))->scale,
+                          weight_scales);
         }
         panels += VECTOR_BYTES;
     }

@@ -207,6 +207,7 @@ int main(int argc, char **argv) {
     }
     loopcd_options *options = loopcd_options_new(NULL, NULL, NULL);
     request = loopcd_options_new(NULL, NULL, NULL);
+    must(loopcd_options_set(options, "amx", "ask", error));
     must(loopcd_options_set(options, "end-tokens", "ignore", error));
     int at = 2;
     for (; at < argc && argv[at][strcspn(argv[at], "=:")] == '='; at++) {

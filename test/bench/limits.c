@@ -44,6 +44,7 @@ static void read_tile(void *argument, size_t tile, size_t worker) {
 #endif
 
 /* The multiply-adds in one instruction. */
+enum { AMX_WIDTH = 16 * 16 * 64 };
 static size_t dot_width, float_width;
 static bool has_vnni;
 
@@ -54,13 +55,20 @@ static void find_widths(void) {
     } widening[] = {{LOOPCD_CPU_NEON_DOT, 16, 4},
                     {LOOPCD_CPU_AVX2, 32, 8},
                     {LOOPCD_CPU_AVX_VNNI, 32, 8},
-                    {LOOPCD_CPU_AVX512, 64, 16}};
+                    {LOOPCD_CPU_AVX512, 64, 16},
+                    {LOOPCD_CPU_AMX, AMX_WIDTH, 16}};
+    loopcd_ask_for_amx();
     for (size_t i = 0; i < LOOPCD_COUNT(widening); i++)
         if (loopcd_cpu_features() & widening[i].feature) {
             dot_width = widening[i].dot;
             float_width = widening[i].floats;
         }
     has_vnni = loopcd_cpu_features() & LOOPCD_CPU_AVX_VNNI;
+}
+
+/* An AMX instruction takes as long as 32 others. */
+static size_t dot_turns(void) {
+    return dot_width == AMX_WIDTH ? TURNS / 32 : TURNS;
 }
 
 static void dot_tile(void *argument, size_t tile, size_t worker) {
@@ -76,6 +84,18 @@ static void dot_tile(void *argument, size_t tile, size_t worker) {
                                 "vpmaddwd %%ymm14, %%ymm13, %%ymm13\n"
                                 "vpaddd %%ymm13, %%ymm\\n, %%ymm\\n")::
                              : SUMS, "xmm13");
+    if (dot_width == AMX_WIDTH) {
+        static const struct {
+            uint8_t palette[16];
+            uint16_t row_bytes[16];
+            uint8_t rows[16];
+        } shapes = {{1}, {64, 64, 64, 64, 64, 64}, {16, 16, 16, 16, 16, 16}};
+        __asm__ volatile("ldtilecfg %0" ::"m"(shapes));
+        for (size_t i = 0; i < dot_turns(); i++)
+            __asm__ volatile(
+                ".irp n,0,1,2,3,0,1,2,3,0,1,2,3\ntdpbsud %%tmm5, %%tmm4, %%tmm\\n\n.endr" ::);
+        __asm__ volatile("tilerelease");
+    }
 #elif defined(__aarch64__)
     for (size_t i = 0; dot_width == 16 && i < TURNS; i++)
         __asm__ volatile(".arch armv8.2-a+dotprod\n" TWELVE("sdot v\\n\\().4s, v30.16b, v31.16b")::
@@ -133,7 +153,7 @@ int main(int argc, char **argv) {
     find_widths();
     const double bytes = best_rate(&run, read_tile) * TILE_BYTES;
     const double products =
-        dot_width ? best_rate(&run, dot_tile) * TURNS * 12 * (double)dot_width : 0;
+        dot_width ? best_rate(&run, dot_tile) * (double)(dot_turns() * 12 * dot_width) : 0;
     const double floats =
         float_width ? best_rate(&run, float_tile) * TURNS * 12 * (double)float_width : 0;
     printf("{\"bytes_per_second\": %.0f, \"products_per_second\": %.0f, "

@@ -3,6 +3,8 @@
 #include <simde/x86/avx512.h>
 #include <simde/x86/f16c.h>
 
+#include "tiles.h"
+
 #undef LOOPCD_TARGET
 #define LOOPCD_TARGET(features)
 

@@ -38,7 +38,8 @@ class Model(Resource):
         progress: Progress | None = None,
         **options: Value,
     ) -> None:
-        settings = c_options(options)  # a wrong keyword should not wait for a download
+        # A wrong keyword should not wait for a download.
+        settings = c_options({**options, "amx": options.get("amx") or "ask"})
         self.path = locate(source, revision, weights=not inspect)
         handle = Handle(library.loopcd_model_free)
         opener = library.loopcd_model_inspect if inspect else library.loopcd_model_open
