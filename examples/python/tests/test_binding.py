@@ -57,6 +57,12 @@ def test_python_values_are_spelled(model, keyword, value, read):
     assert model.get(keyword, **{keyword: value}) == read
 
 
+@pytest.mark.parametrize(("given", "read"), [(None, "ask"), (False, "off"), ("auto", "auto")])
+def test_amx_is_asked_for_by_default(given, read):
+    with loopcd.Model(OURO, amx=given) as model:
+        assert model.get("amx") == read
+
+
 @pytest.mark.parametrize("window", ["1-2", (1, 2), [1, 2], range(1, 3)])
 def test_window(window):
     assert Fixture("llama").open(window=window).get("window") == "1-2"

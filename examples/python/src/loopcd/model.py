@@ -38,8 +38,9 @@ class Model(Resource):
         progress: Progress | None = None,
         **options: Value,
     ) -> None:
-        # A wrong keyword should not wait for a download.
-        settings = c_options({**options, "amx": options.get("amx") or "ask"})
+        if options.get("amx") is None:
+            options["amx"] = "ask"
+        settings = c_options(options)  # a wrong keyword should not wait for a download
         self.path = locate(source, revision, weights=not inspect)
         handle = Handle(library.loopcd_model_free)
         opener = library.loopcd_model_inspect if inspect else library.loopcd_model_open
