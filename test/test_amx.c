@@ -1,9 +1,10 @@
 /* Linux gives AMX to a whole process and for good, so these tests depend on their order. */
 #define _GNU_SOURCE
 
+#include "kernels/kernels.h"
 #include "synthetic.h"
 
-#if defined(__x86_64__) && defined(__linux__)
+#ifdef LOOPCD_X86_AMX
 #include <signal.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -98,7 +99,7 @@ int main(void) {
 }
 #else
 static void amx(void) {
-    check_skip("AMX is used on x86-64 Linux alone");
+    check_skip("this build has no AMX");
 }
 
 int main(void) {

@@ -167,6 +167,8 @@ bench_counts_what_it_times() {
     near "$(value prompt_per_second)" "599 / $(value prompt_seconds)" 0.01
     ends 0 bench $ouro --prompt-tokens 1 --new-tokens 6 --samples 3 --json
     near "$(value decode_per_second)" "18 / $(value decode_seconds)" 0.01
+    ends 0 bench $ouro --prompt-tokens 8 --new-tokens 1 --amx off --json
+    same "$(value uses_amx)" off
     refused 1 context bench $ouro --prompt-tokens 8 --new-tokens 8 --context 10
 }
 

@@ -13,27 +13,6 @@ static bool cpu_sysctl(const char *name) {
 }
 #endif
 
-#if defined(__x86_64__) && defined(__linux__) && !defined(__ANDROID__)
-#include <sys/syscall.h>
-
-/* Headers before Linux 5.16 lack these. */
-enum { CPU_GET_XCOMP_PERM = 0x1022, CPU_REQ_XCOMP_PERM = 0x1023, CPU_XTILEDATA = 18 };
-
-void loopcd_ask_for_amx(void) {
-    syscall(SYS_arch_prctl, CPU_REQ_XCOMP_PERM, CPU_XTILEDATA);
-}
-
-static bool cpu_amx_is_given(void) {
-    uint64_t given = 0;
-    return syscall(SYS_arch_prctl, CPU_GET_XCOMP_PERM, &given) == 0 && given >> CPU_XTILEDATA & 1;
-}
-#else
-void loopcd_ask_for_amx(void) {
-}
-
-#define cpu_amx_is_given() false
-#endif
-
 #if defined(__x86_64__) || (defined(_M_X64) && !defined(_M_ARM64EC))
 
 typedef struct {
@@ -71,11 +50,35 @@ static bool cpu_has(uint32_t bits, uint32_t wanted) {
     return (bits & wanted) == wanted;
 }
 
+#if defined(__linux__) && !defined(__ANDROID__)
+#include <sys/syscall.h>
+
+/* Headers before Linux 5.16 lack these. */
+enum { CPU_GET_XCOMP_PERM = 0x1022, CPU_REQ_XCOMP_PERM = 0x1023, CPU_XTILEDATA = 18 };
+
+static bool cpu_has_amx(cpu_leaf extended) {
+    return cpu_has(extended.edx, 1u << 24 | 1u << 25); /* tiles, int8 */
+}
+
+#define CPU_ASKS_FOR_AMX
+void loopcd_ask_for_amx(void) {
+    if (cpu_identify(0, 0).eax >= 7 && cpu_has_amx(cpu_identify(7, 0)))
+        syscall(SYS_arch_prctl, CPU_REQ_XCOMP_PERM, CPU_XTILEDATA);
+}
+
+static bool cpu_amx_is_given(cpu_leaf extended) {
+    uint64_t given = 0;
+    return cpu_has_amx(extended) && syscall(SYS_arch_prctl, CPU_GET_XCOMP_PERM, &given) == 0 &&
+           given >> CPU_XTILEDATA & 1;
+}
+#else
+#define cpu_amx_is_given(extended) false
+#endif
+
 uint32_t loopcd_cpu_features(void) {
     const uint32_t fma = 1u << 12, osxsave = 1u << 27, avx = 1u << 28, f16c = 1u << 29;
     const uint32_t avx2 = 1u << 5, avx_vnni = 1u << 4, avx512_vnni = 1u << 11;
     const uint32_t avx512 = 1u << 16 | 1u << 17 | 1u << 30 | 1u << 31; /* F, DQ, BW, VL */
-    const uint32_t amx = 1u << 24 | 1u << 25;                          /* tiles, int8 */
     const uint32_t ymm_state = 0x06, zmm_state = 0xE0;
 
     if (cpu_identify(0, 0).eax < 7 || !cpu_has(cpu_identify(1, 0).ecx, fma | osxsave | avx | f16c))
@@ -95,7 +98,7 @@ uint32_t loopcd_cpu_features(void) {
     if (cpu_has(state, zmm_state) && cpu_has(extended.ebx, avx512) &&
         cpu_has(extended.ecx, avx512_vnni))
         features |= LOOPCD_CPU_AVX512;
-    if (features & LOOPCD_CPU_AVX512 && cpu_has(extended.edx, amx) && cpu_amx_is_given())
+    if (features & LOOPCD_CPU_AVX512 && cpu_amx_is_given(extended))
         features |= LOOPCD_CPU_AMX;
     return features;
 }
@@ -150,6 +153,11 @@ uint32_t loopcd_cpu_features(void) {
     return 0;
 }
 
+#endif
+
+#ifndef CPU_ASKS_FOR_AMX
+void loopcd_ask_for_amx(void) {
+}
 #endif
 
 #if defined(__x86_64__) && defined(__GLIBC__) && (__GLIBC__ > 2 || __GLIBC_MINOR__ >= 33)

@@ -10,8 +10,7 @@ enum {
     LOOPCD_CPU_AVX_VNNI = 2, /* with all of LOOPCD_CPU_AVX2 */
     LOOPCD_CPU_AVX512 = 4,   /* F, BW, DQ, VL and VNNI, with all of LOOPCD_CPU_AVX2 */
     LOOPCD_CPU_NEON_DOT = 8,
-    LOOPCD_CPU_AMX =
-        16 /* int8, with all of LOOPCD_CPU_AVX512, once the process has been given it */
+    LOOPCD_CPU_AMX = 16 /* int8, with LOOPCD_CPU_AVX512, once the process has been given it */
 };
 
 uint32_t loopcd_cpu_features(void);

@@ -29,8 +29,7 @@ static item_layout lay_out_item(const loopcd_network *network) {
     const size_t input = loopcd_max(
         loopcd_max(loopcd_input_bytes(shape->width, exact), loopcd_input_bytes(queries, exact)),
         loopcd_input_bytes(shape->mlp_width, exact));
-    /* Strides are odd numbers of cache lines, so that the rows of a tile fall into different sets.
-     */
+    /* Odd numbers of cache lines, so that the rows of a tile fall into different sets. */
     item_layout layout = {.x = loopcd_padded(shape->width) * sizeof(float),
                           .narrow = loopcd_padded(narrow) * sizeof(float),
                           .wide = loopcd_padded(wide) * sizeof(float),

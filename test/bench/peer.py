@@ -82,13 +82,8 @@ def run_peer(setup: Setup, programs: Path, match: Match) -> dict[str, float]:
         runs = json.loads(ask([programs / "llama-bench", *model, *best_flags(programs), *sizes]))
         return {"prompt" if one["n_prompt"] else "decode": one["avg_ts"] for one in runs}
     sizes = ["-npp", match.n_prompt, "-ntg", 24, "-npl", match.n_sequences, "-pps"]
-    sizes += [
-        "-c",
-        match.n_prompt + 512,
-        "-fa",
-        "on",
-        *(["-rtr", "-thp"] if is_ik(programs) else []),
-    ]
+    sizes += ["-c", match.n_prompt + 512, "-fa", "on"]
+    sizes += ["-rtr", "-thp"] if is_ik(programs) else []
     table = ask([programs / "llama-batched-bench", *model, *sizes], with_errors=True)
     cells = [line for line in table.splitlines() if line.startswith("|")][-1].split("|")
     return {"prompt": float(cells[6]), "decode": float(cells[8])}

@@ -11,7 +11,7 @@ typedef struct {
     uint8_t data[8][16][64];
 } emulated_tiles;
 
-static emulated_tiles tiles;
+static _Thread_local emulated_tiles tiles;
 
 static inline void require_of_tiles(int condition) {
     if (!condition)
