@@ -1,5 +1,5 @@
 import pytest
-from support import Fixture, command
+from support import OURO, Fixture, command
 
 import loopcd
 from loopcd._batch import Batch
@@ -77,10 +77,12 @@ def test_chat_options_of_the_model_apply(model):
     assert given_once.generate(QUESTION) != model.generate(QUESTION, thinking=False)
 
 
-def test_stop_strings(model):
-    whole = model.generate("Once").text
-    stopped = model.generate("Once", stop=["never there", whole[5:8]])
-    assert (stopped.text, stopped.stop) == (whole[: whole.index(whole[5:8])], "string")
+def test_stop_strings():
+    # Exact, so that the reply does not depend on an ISA's rounding.
+    with loopcd.Model(OURO, weights="exact", max_tokens=12) as model:
+        whole = model.generate("Once").text
+        stopped = model.generate("Once", stop=["never there", whole[2:4]])
+    assert (stopped.text, stopped.stop) == (whole[:2], "string")
 
 
 def test_alternatives(model):
